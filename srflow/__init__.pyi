@@ -1,0 +1,1 @@
+from .errors import ImageError as ImageError

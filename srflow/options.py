@@ -1,0 +1,95 @@
+"""What the user asks for. Importing this module is instant, so the command line can use it."""
+
+from __future__ import annotations
+
+import math
+import os
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal, get_args
+
+from srflow.errors import UsageError
+
+if TYPE_CHECKING:
+    from srflow.model import Model
+
+MAX_SCALE = 8
+
+Alpha = Literal["coverage", "separate"]
+Edges = Literal["mirror", "wrap"]
+
+#: How an image came to be small. Each kind has regressors of its own.
+SOURCE_KINDS = ("clean", "sharp", "aliased", "soft", "jpeg-high", "jpeg-low")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """How to upscale, whatever the pixels come from.
+
+    Attributes
+    ----------
+    scale : float, optional
+        From 1 to 8. Defaults to the scale of `model`, else to 2.
+    width, height : int, optional
+        The output's size, in place of `scale`. The aspect ratio is kept: given both, the output
+        fits inside them.
+    method : str
+        A name that ``srflow methods`` lists. Ignored when `model` is given.
+    model : Model or path, optional
+        A trained model, in place of the method's shipped one.
+    source : str
+        One of `SOURCE_KINDS`, or ``"auto"`` to judge by the image.
+    alpha : {"coverage", "separate"}
+        Whether alpha hides the colour under it, or is data of its own.
+    edges : {"mirror", "wrap"}
+        What lies beyond the image. ``"wrap"`` keeps a repeating texture seamless.
+    value_range : (float, float), optional
+        Black and white, for the methods that depend on contrast. Defaults to the range of an
+        integer type, and to 0 and 1 for floats.
+    threads : int, optional
+        Defaults to all available cores. It never changes the output.
+    tile : int, optional
+        The side of a tile in input pixels. It never changes the output.
+    """
+
+    scale: float | None = None
+    width: int | None = None
+    height: int | None = None
+    method: str = "jor"
+    model: Model | str | os.PathLike[str] | None = None
+    source: str = "auto"
+    alpha: Alpha = "coverage"
+    edges: Edges = "mirror"
+    value_range: tuple[float, float] | None = None
+    threads: int | None = None
+    tile: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.scale is not None and not 1 <= self.scale <= MAX_SCALE:
+            raise UsageError(f"scale must be from 1 to {MAX_SCALE}, not {self.scale}")
+        if self.scale is not None and (self.width or self.height):
+            raise UsageError("give either a scale or a target width or height, not both")
+        for name in ("width", "height", "threads", "tile"):
+            value = getattr(self, name)
+            if value is not None and not (hasattr(value, "__index__") and value >= 1):
+                raise UsageError(f"{name} must be a whole number of at least 1, not {value!r}")
+        for name, choices in (
+            ("source", ("auto", *SOURCE_KINDS)),
+            ("alpha", get_args(Alpha)),
+            ("edges", get_args(Edges)),
+        ):
+            if (value := getattr(self, name)) not in choices:
+                raise UsageError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
+        if self.value_range and not 0 < self.value_range[1] - self.value_range[0] < math.inf:
+            raise UsageError(f"value_range must be (black, white), not {self.value_range}")
+
+    @property
+    def thread_count(self) -> int:
+        """The number of threads to use."""
+        return self.threads or available_cores()
+
+
+def available_cores() -> int:
+    """Count the cores that this process may run on."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1

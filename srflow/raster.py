@@ -1,0 +1,50 @@
+"""What the engine must know about an image, apart from its pixels."""
+
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+class Pixels(Protocol):
+    """Anything that yields a ``(rows, columns, bands)`` window when sliced by rows and columns."""
+
+    def __getitem__(self, window: tuple[slice, slice], /) -> NDArray[Any]:
+        """Read a window. The slices have explicit bounds inside the image."""
+
+
+@dataclass(frozen=True)
+class Raster:
+    """The size of an image and the meaning of its bands.
+
+    Attributes
+    ----------
+    height, width, bands : int
+        The shape of the pixels.
+    dtype : numpy.dtype
+        An integer or float type in native byte order.
+    rgb : bool
+        Whether the first three bands are red, green and blue. They then share the detail of
+        their luma. Every other band is super-resolved by itself.
+    alpha : {"straight", "premultiplied"}, optional
+        The kind of alpha in the last band, if that is alpha.
+    nodata : float, optional
+        The value that marks a hole. NaN and infinity always do.
+    jpeg_table : tuple of 64 int, optional
+        The luma quantisation table in row-major order, if the pixels come from a JPEG.
+    """
+
+    height: int
+    width: int
+    bands: int
+    dtype: np.dtype[Any]
+    rgb: bool = False
+    alpha: Literal["straight", "premultiplied"] | None = None
+    nodata: float | None = None
+    jpeg_table: tuple[int, ...] | None = None
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        """Height, width and bands."""
+        return self.height, self.width, self.bands
