@@ -6,6 +6,8 @@ from typing import Any, Literal, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from srflow.errors import UsageError
+
 
 class Pixels(Protocol):
     """Anything that yields a ``(rows, columns, bands)`` window when sliced by rows and columns."""
@@ -48,3 +50,28 @@ class Raster:
     def shape(self) -> tuple[int, int, int]:
         """Height, width and bands."""
         return self.height, self.width, self.bands
+
+
+def describe_array(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Raster:
+    """Return what an array's shape and type say about it.
+
+    Three or four bands are RGB. With two or four, the last is alpha, unless the type is a signed
+    integer. Any other number of bands are independent.
+
+    Raises
+    ------
+    UsageError
+        If the array is no image.
+    """
+    if len(shape) not in (2, 3) or 0 in shape:
+        raise UsageError(
+            f"an image has the shape (height, width) or (height, width, bands), not {shape}"
+        )
+    if dtype.kind not in "iuf" or dtype.itemsize > 8:
+        raise UsageError(
+            f"an image holds integers or floats, not {dtype}; convert it with astype()"
+        )
+    height, width, bands = (*shape, 1)[:3]
+    has_alpha = bands in (2, 4) and dtype.kind != "i"
+    native = dtype.newbyteorder("=")
+    return Raster(height, width, bands, native, bands in (3, 4), "straight" if has_alpha else None)

@@ -1,0 +1,81 @@
+"""Upscale an image that is in memory."""
+
+import os
+from typing import Any, TypeVar, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from srflow.model import Model
+from srflow.options import Alpha, Edges, Options
+from srflow.raster import Raster, describe_array
+from srflow.upscaler import Upscaler
+
+Image = TypeVar("Image")
+
+
+def upscale(
+    image: Image,
+    scale: float | None = None,
+    method: str = "jor",
+    *,
+    model: Model | str | os.PathLike[str] | None = None,
+    source: str = "auto",
+    threads: int | None = None,
+    tile: int | None = None,
+    width: int | None = None,
+    height: int | None = None,
+    alpha: Alpha = "coverage",
+    edges: Edges = "mirror",
+    value_range: tuple[float, float] | None = None,
+) -> Image:
+    """Upscale an image.
+
+    Parameters
+    ----------
+    image : (H, W) or (H, W, C) ndarray, Dask array, Pillow image or pyvips image
+        Of any integer or float type. In an array, 3 bands are RGB, and the last of 2 or 4 is
+        alpha. It is never modified.
+    scale : float, optional
+        From 1 to 8. Defaults to the scale of `model`, else to 2.
+    method : str
+        A name that ``srflow methods`` lists.
+    model, source, threads, tile, width, height, alpha, edges, value_range : optional
+        See `Options`.
+
+    Returns
+    -------
+    (H * scale, W * scale) or (H * scale, W * scale, C) image
+        Of the same class and type. Integers are rounded and clipped; floats are not. A Dask array
+        stays lazy.
+
+    Examples
+    --------
+    >>> upscale(np.zeros((20, 30, 3), np.uint8), 3).shape
+    (60, 90, 3)
+    """
+    options = Options(
+        scale=scale,
+        width=width,
+        height=height,
+        method=method,
+        model=model,
+        source=source,
+        alpha=alpha,
+        edges=edges,
+        value_range=value_range,
+        threads=threads,
+        tile=tile,
+    )
+    return cast(Image, _upscale_array(np.asarray(image), options))
+
+
+def _upscale_array(array: NDArray[Any], options: Options) -> NDArray[Any]:
+    raster = describe_array(array.shape, array.dtype)
+    output = upscale_pixels(raster, array.reshape(raster.shape), options)
+    return output.reshape(output.shape[: array.ndim]).astype(array.dtype, copy=False)
+
+
+def upscale_pixels(raster: Raster, pixels: NDArray[Any], options: Options) -> NDArray[Any]:
+    """Return the whole output for ``(height, width, bands)`` pixels."""
+    return Upscaler(raster, pixels, options).window(pixels, slice(None), slice(None))

@@ -1,0 +1,122 @@
+"""Choose the models and put the stages in order for one image."""
+
+import functools
+import itertools
+import math
+import threading
+import weakref
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from pathlib import Path
+
+import numpy as np
+
+from srflow import stages
+from srflow.errors import ModelError, UsageError
+from srflow.method import BicubicMethod, Method
+from srflow.model import Layer, Model
+from srflow.options import Options
+from srflow.pipeline import Pipeline
+from srflow.raster import Raster
+from srflow.registry import get_method, method_names
+from srflow.srm import load_model
+from srflow.stages import Stage
+
+_built: weakref.WeakKeyDictionary[Layer, dict[Method, Sequence[Stage]]] = (
+    weakref.WeakKeyDictionary()
+)
+_building = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Passes:
+    """A method, and the models that it applies one after the other."""
+
+    method: Method
+    models: tuple[Model, ...]
+
+
+def own_model(options: Options) -> Model | None:
+    """Return the model that the options name, if any. A file is read again when it changes."""
+    if options.model is None or isinstance(options.model, Model):
+        return options.model
+    path = Path(options.model)
+    status = path.stat() if path.is_file() else None
+    return _load_version(path, status and (status.st_ino, status.st_size, status.st_mtime_ns))
+
+
+@functools.lru_cache(maxsize=4)
+def _load_version(path: Path, version: object) -> Model:
+    return load_model(path)
+
+
+def plan_passes(options: Options, scale: float) -> Passes:
+    """Return the fewest passes that reach `scale`, and of those the ones that overshoot least."""
+    model = own_model(options)
+    if model and model.method not in method_names():
+        raise ModelError(f"the model needs the method {model.method!r}; install its plugin")
+    method = get_method(model.method if model else options.method)
+    if isinstance(method, BicubicMethod):
+        return Passes(method, ())
+    available = (model.scale,) if model else method.shipped_scales[::-1]
+    if not available:
+        raise UsageError(
+            f"the method {method.name!r} ships no model; make one with `srflow train` "
+            "and pass it with --model"
+        )
+    for count in itertools.count():
+        chains = itertools.combinations_with_replacement(available, count)
+        if enough := [chain for chain in chains if math.prod(chain) >= scale]:
+            break
+    chain = min(enough, key=math.prod)
+    return Passes(method, tuple(model or method.shipped(step) for step in chain))
+
+
+def layer_stages(method: Method, model: Model, source: str) -> list[Stage]:
+    """Return the stages of a model's layers for a kind of source, built once and then kept."""
+    result: list[Stage] = []
+    with _building:
+        for layer in model.layers.get(source) or next(iter(model.layers.values())):
+            built = _built.setdefault(layer, {})
+            if method not in built:
+                built[method] = method.stages(layer, model.scale)
+            result += built[method]
+    return result
+
+
+def assemble(
+    raster: Raster, target: Raster, passes: Passes, source: str, gain: float
+) -> list[Stage]:
+    """Return the stages from ``pixels`` to ``output``."""
+    enlargement = Fraction(target.height, raster.height), Fraction(target.width, raster.width)
+    chain: list[Stage] = [stages.ToFloat()]
+    for number, model in enumerate(passes.models):
+        chain += [
+            stages.ColourSplit(rgb=raster.rgb, gain=gain),
+            stages.Gradients(),
+            # The first pass leaves a clean image, whatever it was given.
+            *layer_stages(passes.method, model, "clean" if number else source),
+            stages.Bicubic(model.scale),
+            stages.ColourMerge(model.scale, rgb=raster.rgb, gain=gain),
+        ]
+    reached = math.prod(model.scale for model in passes.models)
+    if not passes.models or enlargement != (reached, reached):
+        rest = enlargement[0] / reached, enlargement[1] / reached
+        chain.append(stages.Bicubic(rest, writes="image"))
+
+    if raster.alpha:
+        opaque = 1 if raster.dtype.kind == "f" else np.iinfo(raster.dtype).max
+        premultiplied = raster.alpha == "premultiplied"
+        chain.insert(1, stages.RevealColour(_reach(chain), opaque, premultiplied=premultiplied))
+        chain.append(stages.FinishAlpha(enlargement, opaque, premultiplied=premultiplied))
+    chain.append(stages.Quantise(raster.dtype))
+    if raster.nodata is not None or raster.dtype.kind == "f":
+        chain.insert(1, stages.FillHoles(_reach(chain), raster.nodata, rgb=raster.rgb))
+        chain.append(stages.RestoreHoles(enlargement, raster.nodata, rgb=raster.rgb))
+    return chain
+
+
+def _reach(chain: list[Stage]) -> int:
+    """Return how far an input pixel can make itself felt. A fractional scale may add one."""
+    return Pipeline(chain).halo + 1

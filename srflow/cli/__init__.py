@@ -1,0 +1,46 @@
+"""The command line. Each command is a module here that imports the engine only when it runs."""
+
+import importlib
+import logging
+from typing import Any
+
+import click
+
+from srflow.errors import SrflowError, UsageError
+
+_COMMANDS = ("upscale", "watch", "status", "train", "eval", "compare", "methods")
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        command: click.Command = importlib.import_module(f"{__name__}.{cmd_name}").command
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except UsageError as error:
+            raise click.UsageError(str(error)) from error
+        except (SrflowError, OSError) as error:
+            raise click.ClickException(str(error)) from error
+
+
+class _ToStderr(logging.Handler):
+    """Looks stderr up for each line, so that a progress bar can redirect it."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        click.echo(self.format(record), err=True)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="srflow")
+def main() -> None:
+    """Upscale images faithfully, fast, and at any size."""
+    logger = logging.getLogger("srflow")
+    logger.setLevel(logging.INFO)
+    logger.handlers = [_ToStderr()]

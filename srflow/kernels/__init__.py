@@ -1,0 +1,1 @@
+"""The compiled loops. They check nothing: the stages that call them do."""

@@ -1,0 +1,67 @@
+"""The one way in which srflow calls numba."""
+
+import contextlib
+import functools
+import logging
+import pickle
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core.caching import FunctionCache
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+logger = logging.getLogger(__name__)
+
+# numba notices a change to a kernel's own file only, but every kernel inlines this one.
+_SIMD_CHECKSUM = zlib.crc32(Path(__file__).with_name("simd.py").read_bytes())
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function with numba, to run without the GIL, and keep the result on disk.
+
+    Arithmetic stays in the order written, so a pixel does not depend on where in a tile it lies.
+
+    Parameters
+    ----------
+    function : callable
+        Written in numba's subset of Python. It may use `srflow.simd`.
+
+    Returns
+    -------
+    callable
+    """
+    compiled: Any = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+    with contextlib.suppress(RuntimeError):  # No folder is writable: compile in every process.
+        compiled._cache = _Cache(function)
+    return cast(Function, compiled)
+
+
+class _Cache(FunctionCache):  # type: ignore[misc]
+    """numba's cache, except that a damaged entry or a full disk only costs a compilation."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        try:
+            compiled = super().load_overload(sig, target_context)
+        except (EOFError, pickle.UnpicklingError):
+            compiled = None
+            with contextlib.suppress(OSError):
+                self.flush()
+        if compiled is None:
+            _announce_compiling()
+        return compiled
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with contextlib.suppress(OSError):
+            super().save_overload(sig, data)
+
+    def _index_key(self, sig: Any, codegen: Any) -> Any:
+        return super()._index_key(sig, codegen), _SIMD_CHECKSUM
+
+
+@functools.cache
+def _announce_compiling() -> None:
+    logger.info("Compiling for this processor. It takes a few seconds, the first time only.")

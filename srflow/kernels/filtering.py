@@ -1,0 +1,58 @@
+"""The filter bank: ``features[y, x] = sum over taps t of source[(y, x) + t] * weights[t]``."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from numpy.typing import NDArray
+
+from srflow.kernels import simd
+from srflow.kernels.compiler import kernel
+
+
+@functools.cache
+def correlate(width: int) -> Callable[..., None]:
+    """Return the kernel that computes `width` features at a time: 1, 2 or 3 registers.
+
+    It sums over two sources, each a float32 ``(planes, rows, columns, channels)`` array with
+
+    - ``taps``, int64 ``(n,)``: each tap's distance in elements from the window's first one;
+    - ``weights``, float32 ``(chunks, n, width)``;
+
+    into ``features``, C-contiguous float32 ``(planes, rows, columns, chunks * width)``.
+    """
+    pixels = min(8, 12 * simd.LANES // width)  # Fills the registers with running sums.
+
+    @kernel
+    def correlate(
+        first: NDArray[Any],
+        first_taps: NDArray[Any],
+        first_weights: NDArray[Any],
+        second: NDArray[Any],
+        second_taps: NDArray[Any],
+        second_weights: NDArray[Any],
+        features: NDArray[Any],
+    ) -> None:
+        planes, rows, columns, depth = features.shape
+        sources = (
+            (simd.line(first, 0, 0), first.strides, first_taps, first_weights),
+            (simd.line(second, 0, 0), second.strides, second_taps, second_weights),
+        )
+        for row in range(planes * rows):
+            plane, y = row // rows, row % rows
+            for chunk in range(depth // width):
+                for x in range(0, columns, pixels):
+                    total = simd.zeros(features, pixels, width)
+                    for source, strides, taps, weights in sources:
+                        corner = (plane * strides[0] + y * strides[1]) // 4
+                        windows = simd.steps(x, columns, strides[2] // 4, pixels)
+                        for tap in range(len(taps)):
+                            values = simd.splat(source, windows, corner + taps[tap], width, 1)
+                            weight = simd.load(
+                                weights, chunk * len(taps) * width, tap * width, width
+                            )
+                            total = simd.multiply_add(values, weight, total)
+                    targets = simd.steps(x, columns, depth, pixels)
+                    simd.store(features, targets, row * columns * depth + chunk * width, total)
+
+    return correlate

@@ -1,0 +1,67 @@
+"""Whole planes in memory, as training and evaluation handle them."""
+
+import math
+from collections.abc import Sequence
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from srflow.pipeline import Pipeline
+from srflow.stages import Resample, Stage
+from srflow.stages.resample import CUBIC, Filter
+from srflow.tiling import fold
+
+
+def cut(planes: NDArray[Any], rows: range, columns: range) -> NDArray[Any]:
+    """Return a window of the last two axes, mirrored where it reaches past their ends."""
+    height, width = planes.shape[-2:]
+    if min(rows.start, columns.start, height - rows.stop, width - columns.stop) >= 0:
+        return planes[..., rows.start : rows.stop, columns.start : columns.stop]
+    return planes[..., fold(rows, height), :].take(fold(columns, width), -1)
+
+
+def apply(
+    stages: Sequence[Stage], planes: NDArray[Any], *, source: str, margin: int = 0
+) -> NDArray[Any]:
+    """Run stages on planes, as one tile.
+
+    Parameters
+    ----------
+    stages : sequence of Stage
+    planes : (n, rows, columns) float
+    source : str
+        The field that the planes are.
+    margin : int
+        The pixels on each side that serve as halo only. Past them, the planes are mirrored.
+
+    Returns
+    -------
+    (n, new rows, new columns, ...) ndarray
+    """
+    pipeline = Pipeline(stages, source=source)
+    rows, columns = (
+        range(math.ceil((size - 2 * margin) * zoom))
+        for size, zoom in zip(planes.shape[1:], pipeline.zoom, strict=True)
+    )
+    needed = (range(s.start + margin, s.stop + margin) for s in pipeline.needs(rows, columns))
+    return pipeline.run(cut(planes, *needed), rows, columns)
+
+
+def resize(plane: NDArray[Any], zoom: float | Fraction, kernel: Filter = CUBIC) -> NDArray[Any]:
+    """Resize a ``(rows, columns)`` float32 or float64 plane, as MATLAB's ``imresize`` does."""
+    stage = Resample(Fraction(zoom).limit_denominator(10_000), kernel)
+    return np.ascontiguousarray(apply([stage], plane[None], source="image")[0])
+
+
+def crop_to_multiple(plane: NDArray[Any], scale: int) -> NDArray[Any]:
+    """Drop the last rows and columns, so that `scale` divides both sizes."""
+    return plane[: len(plane) // scale * scale, : plane.shape[1] // scale * scale]
+
+
+def to_blocks(planes: NDArray[Any], scale: int) -> NDArray[Any]:
+    """Rearrange ``(n, rows * scale, columns * scale)`` as ``(n, rows, columns, scale ** 2)``."""
+    count, height, width = planes.shape
+    blocks = planes.reshape(count, height // scale, scale, width // scale, scale).swapaxes(2, 3)
+    return blocks.reshape(count, height // scale, width // scale, scale**2)

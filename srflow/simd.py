@@ -1,0 +1,39 @@
+"""For plugins that bring compiled loops: `kernel`, and the vectors of `srflow.kernels.simd`."""
+
+from srflow.buffers import aligned_copy
+from srflow.kernels.compiler import kernel
+from srflow.kernels.simd import (
+    LANES,
+    accumulate,
+    add_pairs,
+    argmax_abs,
+    grid,
+    line,
+    load,
+    lookup,
+    multiply_add,
+    prefetch,
+    splat,
+    steps,
+    store,
+    zeros,
+)
+
+__all__ = [
+    "LANES",
+    "accumulate",
+    "add_pairs",
+    "aligned_copy",
+    "argmax_abs",
+    "grid",
+    "kernel",
+    "line",
+    "load",
+    "lookup",
+    "multiply_add",
+    "prefetch",
+    "splat",
+    "steps",
+    "store",
+    "zeros",
+]

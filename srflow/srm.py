@@ -1,0 +1,143 @@
+"""The ``.srm`` model file: three msgpack values and a msgpack body. It holds data, never code."""
+
+import os
+import zlib
+from pathlib import Path
+from typing import Any
+
+import msgpack
+import numpy as np
+from numpy.typing import NDArray
+
+from srflow.errors import ModelError
+from srflow.kernels.projection import PATCH
+from srflow.model import Layer, Model
+from srflow.stages import FilterBank
+
+FORMAT_VERSION = 1
+
+_MAGIC = msgpack.packb("srflow model")
+_HEADER_BYTES = 32
+
+
+def save_model(model: Model, path: str | os.PathLike[str]) -> None:
+    """Write a model under a temporary name, then rename it."""
+    from srflow.atomic import replacing
+
+    with replacing(Path(path)) as temporary:
+        temporary.write_bytes(encode(model))
+
+
+def load_model(path: str | os.PathLike[str]) -> Model:
+    """Read a model.
+
+    Parameters
+    ----------
+    path : path
+        An ``.srm`` file.
+
+    Returns
+    -------
+    Model
+
+    Raises
+    ------
+    ModelError
+        If the file is missing, damaged, no model, or in a newer format.
+    """
+    try:
+        with Path(path).open("rb") as file:
+            start = file.read(len(_MAGIC))
+            file.seek(0)
+            return decode(file.read() if start == _MAGIC else start)
+    except OSError as error:
+        raise ModelError(f"{path}: cannot read the model: {error.strerror}") from error
+    except ModelError as error:
+        raise ModelError(f"{path}: {error}") from error
+
+
+def encode(model: Model) -> bytes:
+    """Return the bytes of a model's file."""
+    body = msgpack.packb(
+        {
+            "method": model.method,
+            "scale": model.scale,
+            "patch": PATCH,
+            "layers": {kind: list(map(_pack_layer, each)) for kind, each in model.layers.items()},
+            "training": model.training,
+        }
+    )
+    return b"".join([_MAGIC, msgpack.packb(FORMAT_VERSION), msgpack.packb(zlib.crc32(body)), body])
+
+
+def decode(content: bytes) -> Model:
+    """Return the model in the bytes of a file."""
+    if not content.startswith(_MAGIC):
+        raise ModelError("not an srflow model")
+    try:
+        header = msgpack.Unpacker()
+        header.feed(content[:_HEADER_BYTES])
+        header.skip()
+        if (version := header.unpack()) > FORMAT_VERSION:
+            raise ModelError(f"the model has the newer format {version}; upgrade srflow")
+        checksum, body = header.unpack(), memoryview(content)[header.tell() :]
+        if version < 1 or zlib.crc32(body) != checksum:
+            raise ValueError("its checksum is wrong")
+        return _unpack_model(msgpack.unpackb(body, strict_map_key=False))
+    except (ValueError, TypeError, LookupError, AttributeError, msgpack.UnpackException) as error:
+        raise ModelError(f"the model is damaged or incomplete ({error})") from error
+
+
+def _unpack_model(body: dict[str, Any]) -> Model:
+    if body["patch"] != PATCH or not isinstance(body["method"], str):
+        raise ValueError("its header is wrong")
+    layers = {str(kind): tuple(map(_unpack_layer, each)) for kind, each in body["layers"].items()}
+    return Model(body["method"], int(body["scale"]), layers, dict(body["training"]))
+
+
+def _pack_layer(layer: Layer) -> dict[str, Any]:
+    own: dict[str, NDArray[Any]] = {}
+    if layer.bank is not None:
+        own["luma"] = layer.bank.luma.astype(np.float32)
+        if layer.bank.estimate is not None:
+            own["estimate"] = layer.bank.estimate.astype(np.float32)
+    if layer.regressors is not None:
+        own["regressors"], own["steps"] = _to_int8(layer.regressors)
+    arrays = {name: _pack_array(array) for name, array in layer.arrays.items()}
+    return {name: _pack_array(array) for name, array in own.items()} | {"arrays": arrays}
+
+
+def _unpack_layer(packed: dict[str, Any]) -> Layer:
+    arrays = {name: _unpack_array(array) for name, array in packed.pop("arrays").items()}
+    own = {name: _unpack_array(array) for name, array in packed.items()}
+    bank = regressors = None
+    if "luma" in own:
+        estimate = own["estimate"].astype(np.float32) if "estimate" in own else None
+        bank = FilterBank(own["luma"].astype(np.float32), estimate)
+    if "regressors" in own:
+        regressors = np.multiply(own["regressors"], own["steps"][..., None], dtype=np.float32)
+    return Layer(bank, regressors, arrays)
+
+
+def _to_int8(weights: NDArray[np.float32]) -> tuple[NDArray[np.int8], NDArray[np.float32]]:
+    if not np.isfinite(weights).all():
+        raise ModelError("the regressors are not finite")
+    # With 16 bits, a step times a whole number is exact, so saving again changes nothing.
+    mantissas, exponents = np.frexp(np.abs(weights).max(axis=-1).astype(np.float64) / 127)
+    steps = np.ldexp(np.rint(mantissas * 2**16), exponents - 16).astype(np.float32)
+    return np.rint(weights / np.where(steps, steps, 1)[..., None]).astype(np.int8), steps
+
+
+def _pack_array(array: NDArray[Any]) -> dict[str, Any]:
+    array = np.asarray(array)
+    if array.dtype.kind not in "biuf":
+        raise ModelError(f"a model holds arrays of numbers, not of {array.dtype}")
+    array = array.astype(array.dtype.newbyteorder("<"), copy=False)
+    return {"dtype": array.dtype.str, "shape": array.shape, "data": array.tobytes()}
+
+
+def _unpack_array(packed: dict[str, Any]) -> NDArray[Any]:
+    array = np.frombuffer(packed["data"], np.dtype(packed["dtype"])).reshape(packed["shape"])
+    if array.dtype.kind not in "biuf" or (array.dtype.kind == "f" and np.isnan(array).any()):
+        raise ValueError("an array holds something other than numbers")
+    return array

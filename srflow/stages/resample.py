@@ -1,0 +1,118 @@
+"""Resampling as MATLAB's ``imresize`` does it, which is the papers' protocol."""
+
+import functools
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from srflow.buffers import aligned_copy
+from srflow.kernels.resampling import SPAN, resample
+from srflow.kernels.simd import LANES
+from srflow.stages.base import Stage, Tile, Zoom, cover, with_contiguous_rows
+
+
+@dataclass(frozen=True)
+class Filter:
+    """An interpolation kernel: its weight at a signed distance, which is zero past `radius`."""
+
+    weight: Callable[[NDArray[np.float64]], NDArray[np.float64]]
+    radius: int
+
+
+def _cubic(distance: NDArray[np.float64]) -> NDArray[np.float64]:
+    x = np.abs(distance)
+    near, far = (1.5 * x - 2.5) * x * x + 1, ((2.5 - 0.5 * x) * x - 4) * x + 2
+    return np.where(x <= 1, near, np.where(x < 2, far, 0.0))
+
+
+#: Keys's cubic with a = -0.5.
+CUBIC = Filter(_cubic, 2)
+
+
+class Resample(Stage):
+    """Resize ``image`` with pixel centres aligned. To shrink, the filter is widened to match.
+
+    Parameters
+    ----------
+    zoom : int, Fraction, or a pair of Fractions for rows and columns
+    kernel : Filter
+    writes : str
+    """
+
+    def __init__(
+        self, zoom: int | Fraction | Zoom, kernel: Filter, *, writes: str = "image"
+    ) -> None:
+        self.zoom = zoom if isinstance(zoom, tuple) else (Fraction(zoom), Fraction(zoom))
+        self.kernel, smallest = kernel, min(self.zoom)
+        self.halo = kernel.radius if smallest >= 1 else math.ceil(kernel.radius / smallest) + 1
+        self.reads, self.writes = {"image": self.halo}, writes
+
+    def __call__(self, tile: Tile) -> NDArray[Any]:
+        """Return ``(bands, rows, columns)`` in the image's type."""
+        image = with_contiguous_rows(tile["image"])
+        rows, columns = (
+            _Axis(self.kernel, self.halo, image.dtype, new, old, span.start % new, len(span))
+            for (new, old), span in zip(
+                map(Fraction.as_integer_ratio, self.zoom), (tile.rows, tile.columns), strict=True
+            )
+        )
+        starts, weights = _banded(columns)
+        between = tile.empty((image.shape[1], len(starts) * LANES), image.dtype)
+        target = tile.empty((len(image), rows.length, len(starts) * LANES), image.dtype)
+        resample(image, starts, weights, *_taps(rows), between, target)
+        return target[:, :, : columns.length]
+
+
+class Bicubic(Resample):
+    """`Resample` by `CUBIC`, into the field ``enlarged`` unless told otherwise."""
+
+    def __init__(self, zoom: int | Fraction | Zoom, *, writes: str = "enlarged") -> None:
+        super().__init__(zoom, CUBIC, writes=writes)
+
+
+class _Axis(NamedTuple):
+    """All that the weights depend on: `length` pixels from `start`, `new` for every `old`."""
+
+    kernel: Filter
+    halo: int
+    dtype: np.dtype[Any]
+    new: int
+    old: int
+    start: int
+    length: int
+
+
+@functools.lru_cache(maxsize=1024)
+def _taps(axis: _Axis) -> tuple[NDArray[np.int64], NDArray[Any]]:
+    """Return each output pixel's first source pixel ``(length,)`` and weights ``(length, taps)``."""
+    new, old, span = axis.new, axis.old, range(axis.start, axis.start + axis.length)
+    # Positions are whole numbers of 1 / (2 * new) source pixels, so no tiling can round them apart.
+    centres = (2 * np.arange(span.start, span.stop) + 1) * old - new
+    unit = 2 * max(new, old)
+    reach = axis.kernel.radius * unit
+    firsts = (centres - reach) // (2 * new) + 1
+    sources = firsts[:, None] + np.arange(-(-reach // new))
+    weights = axis.kernel.weight((2 * new * sources - centres[:, None]) / unit)
+    weights /= weights.cumsum(axis=1)[:, -1:]
+    return firsts - cover(span, Fraction(new, old)).start + axis.halo, weights.astype(axis.dtype)
+
+
+@functools.lru_cache(maxsize=1024)
+def _banded(axis: _Axis) -> tuple[NDArray[np.int64], NDArray[Any]]:
+    """Return the same weights as a banded matrix, cut into registers of output pixels."""
+    firsts, weights = _taps(axis)
+    # Always pad, so that the kernels after this one are compiled for strided rows only.
+    padded = np.arange((axis.length // SPAN + 1) * SPAN)
+    pixels = np.minimum(padded, axis.length - 1).reshape(-1, LANES)
+    firsts, taps = firsts[pixels], weights.shape[1]
+    band = int((firsts[:, -1] - firsts[:, 0]).max()) + taps
+    starts = np.minimum(firsts[:, 0], firsts[-1, -1] + taps - band)
+    matrix = np.zeros((len(pixels), LANES, band), axis.dtype)
+    places = (firsts - starts[:, None])[..., None] + np.arange(taps)
+    np.put_along_axis(matrix, places, weights[pixels], axis=2)
+    return starts, aligned_copy(matrix.transpose(0, 2, 1), axis.dtype)

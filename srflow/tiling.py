@@ -1,0 +1,150 @@
+"""Cut the output into tiles, give each its input with a halo, and run them on threads."""
+
+import contextlib
+import itertools
+import math
+from collections import deque
+from collections.abc import Generator, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from srflow.buffers import Workspace
+from srflow.options import Edges
+from srflow.pipeline import Pipeline
+from srflow.raster import Pixels, Raster
+
+_STRIP_BYTES = 32 << 20
+_LOWEST_STRIP = 32
+
+# Threads come and go with each image, but their memory is worth keeping.
+_idle_workspaces: deque[Workspace] = deque()
+
+_Started = tuple[NDArray[Any], list[Future[None]]]
+
+
+@dataclass(frozen=True)
+class Tiler:
+    """Apply a pipeline to an image of any size.
+
+    Attributes
+    ----------
+    pipeline : Pipeline
+    source, target : Raster
+    side : int
+        The side of a tile, in pixels of the output.
+    edges : {"mirror", "wrap"}
+    threads : int
+    """
+
+    pipeline: Pipeline
+    source: Raster
+    target: Raster
+    side: int
+    edges: Edges
+    threads: int
+
+    def window(self, pixels: Pixels, rows: range, columns: range) -> NDArray[Any]:
+        """Return a ``(rows, columns, bands)`` part of the output."""
+        with self._pool() as pool:
+            return _finish(self._start(pool, pixels, rows, columns))
+
+    def strips(self, pixels: Pixels) -> Generator[NDArray[Any]]:
+        """Yield the output from top to bottom. One strip is computed while the last is used."""
+        if self.edges == "wrap":  # The first rows depend on the last.
+            pixels = pixels[: self.source.height, : self.source.width]
+        height, width, bands = self.target.shape
+        fitting = max(_STRIP_BYTES // (width * bands * self.target.dtype.itemsize), _LOWEST_STRIP)
+        enough_tiles = self.side * math.ceil(2 * self.threads * self.side / width)
+        started: deque[_Started] = deque()
+        with self._pool() as pool:
+            for rows in self._split(range(height), min(fitting, enough_tiles), axis=0):
+                started.append(self._start(pool, pixels, rows, range(width)))
+                if len(started) > 1:
+                    yield _finish(started.popleft())
+            yield _finish(started.popleft())
+
+    @contextlib.contextmanager
+    def _pool(self) -> Iterator[ThreadPoolExecutor]:
+        pool = ThreadPoolExecutor(self.threads, thread_name_prefix="srflow-tile")
+        try:
+            yield pool
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def _start(
+        self, pool: ThreadPoolExecutor, pixels: Pixels, rows: range, columns: range
+    ) -> _Started:
+        block = _Block(pixels, self.source, self.edges, *self.pipeline.needs(rows, columns))
+        output = np.empty((len(rows), len(columns), self.target.bands), self.target.dtype)
+        bands = self._split(rows, self.side, axis=0)
+        width = self.side**2 // len(bands[0])  # A low strip gets wide tiles of the same area.
+        tiles = []
+        for y, x in itertools.product(bands, self._split(columns, width, axis=1)):
+            part = output[_within(y, rows.start), _within(x, columns.start)]
+            tiles.append(pool.submit(self._compute, block, y, x, part))
+        return output, tiles
+
+    def _compute(self, block: "_Block", rows: range, columns: range, part: NDArray[Any]) -> None:
+        try:
+            workspace = _idle_workspaces.pop()
+        except IndexError:
+            workspace = Workspace()
+        source = block.read(*self.pipeline.needs(rows, columns)).transpose(2, 0, 1)
+        result = self.pipeline.run(source, rows, columns, workspace=workspace)
+        part[...] = result.transpose(1, 2, 0)
+        _idle_workspaces.append(workspace)
+
+    def _split(self, span: range, longest: int, axis: int) -> list[range]:
+        """Cut a span into equal parts, between input pixels if the scale is a whole number."""
+        zoom = self.pipeline.zoom[axis]
+        unit = zoom.numerator if zoom.denominator == 1 else 1
+        units = math.ceil(len(span) / unit)
+        count = math.ceil(units / max(longest // unit, 1))
+        cuts = [min(span.start + units * i // count * unit, span.stop) for i in range(count + 1)]
+        return list(itertools.starmap(range, itertools.pairwise(cuts)))
+
+
+class _Block:
+    """Input pixels, read once, that continue beyond the image's edges."""
+
+    def __init__(
+        self, pixels: Pixels, raster: Raster, edges: Edges, rows: range, columns: range
+    ) -> None:
+        self.sizes, self.edges = raster.shape[:2], edges
+        down, across = fold(rows, raster.height, edges), fold(columns, raster.width, edges)
+        self.corner = top, left = int(down.min()), int(across.min())
+        self.pixels = np.asarray(pixels[top : int(down.max()) + 1, left : int(across.max()) + 1])
+
+    def read(self, rows: range, columns: range) -> NDArray[Any]:
+        windows, outside = [], {}
+        for axis, span in enumerate((rows, columns)):
+            if span.start < 0 or span.stop > self.sizes[axis]:
+                places = fold(span, self.sizes[axis], self.edges)
+                span = range(places.min(), places.max() + 1)
+                outside[axis] = places - span.start
+            windows.append(_within(span, self.corner[axis]))
+        pixels = self.pixels[windows[0], windows[1]]
+        for axis, places in outside.items():
+            pixels = pixels.take(places, axis)
+        return pixels
+
+
+def fold(span: range, size: int, edges: Edges = "mirror") -> NDArray[np.intp]:
+    """Return the pixel inside an axis of `size` that stands for each position of `span`."""
+    places = np.arange(span.start, span.stop) % (size if edges == "wrap" else 2 * size)
+    return np.minimum(places, 2 * size - 1 - places)
+
+
+def _within(span: range, origin: int) -> slice:
+    return slice(span.start - origin, span.stop - origin)
+
+
+def _finish(started: _Started) -> NDArray[Any]:
+    output, tiles = started
+    for tile in tiles:
+        tile.result()
+    return output

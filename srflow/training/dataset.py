@@ -1,0 +1,247 @@
+"""The training images, served as whole images, random crops or patches."""
+
+import functools
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+from srflow.kernels.projection import PATCH
+from srflow.planes import apply, crop_to_multiple, cut, resize, to_blocks
+from srflow.stages import Bicubic, Features, FilterBank, Gradients, Stage
+from srflow.training.degradation import Mixture, draw
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+#: Called with the name of a task, the steps done, and the steps in all.
+Progress = Callable[[str, int, int], None]
+
+#: Each image is also used at these sizes, which shows the same things finer.
+_SIZES = (0.85, 0.7, 0.55)
+
+
+@dataclass(frozen=True, eq=False)
+class Example:
+    """A training image.
+
+    Attributes
+    ----------
+    high : (rows, columns) float32
+        Its luma, from 0 to 1.
+    step : float
+        The distance between the values that its file type can hold.
+    low : (rows / scale, columns / scale) float32, optional
+        Its real small version. Without one, that is simulated.
+    """
+
+    high: NDArray[np.float32]
+    step: float = 1 / 255
+    low: NDArray[np.float32] | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Patches:
+    """Training pairs.
+
+    Attributes
+    ----------
+    features : (n, d) float32
+    targets : (n, 9 * scale ** 2) float32
+        The detail that is missing from each patch.
+    """
+
+    features: NDArray[np.float32]
+    targets: NDArray[np.float32]
+
+    def __len__(self) -> int:
+        return len(self.features)
+
+    def __getitem__(self, rows: Any) -> "Patches":
+        return Patches(self.features[rows], self.targets[rows])
+
+    @staticmethod
+    def join(parts: Iterable["Patches"]) -> "Patches":
+        """Return the patches of all parts."""
+        features, targets = zip(*((part.features, part.targets) for part in parts), strict=True)
+        return Patches(np.concatenate(features), np.concatenate(targets))
+
+    def normalised(self, floor: float = 1e-6) -> "Patches":
+        """Divide each pair by the norm of its features, or by `floor` if that is larger."""
+        norms = np.maximum(np.linalg.norm(self.features, axis=1, keepdims=True), floor)
+        return Patches(self.features / norms, self.targets / norms)
+
+
+@dataclass(frozen=True, eq=False)
+class Crops:
+    """Small images of one size, with what bicubic fails to restore in them.
+
+    Attributes
+    ----------
+    low : (n, rows + 2 * margin, columns + 2 * margin) float32
+    missing : (n, rows, columns, scale ** 2) float32
+    margin : int
+    """
+
+    low: NDArray[np.float32]
+    missing: NDArray[np.float32]
+    margin: int
+
+    @staticmethod
+    def of(low: NDArray[Any], high: NDArray[Any], scale: int, margin: int = 0) -> "Crops":
+        """Pair small planes, which have a margin, with sharp ones, which have none."""
+        enlarged = apply([Bicubic(scale)], low, source="image", margin=margin)
+        return Crops(low, to_blocks(high - enlarged, scale), margin)
+
+    def run(self, stages: Sequence[Stage]) -> NDArray[Any]:
+        """Return the last stage's field, ``(n, rows, columns, ...)``."""
+        return apply([Gradients(), *stages], self.low, source="luma", margin=self.margin)
+
+    def patches(self, bank: FilterBank, *, after: Sequence[Stage] = ()) -> Patches:
+        """Return every patch. In a cascade, `after` are the stages of the layers before."""
+        features = self.run([*after, Features(bank)])[:, 1:-1, 1:-1]
+        missing = self.missing
+        if after:
+            missing = missing - self.run(after)[..., : missing.shape[3]]
+        windows = sliding_window_view(missing, (PATCH, PATCH), axis=(1, 2))
+        targets = windows.transpose(0, 1, 2, 4, 5, 3).reshape(-1, PATCH**2 * missing.shape[3])
+        return Patches(features.reshape(-1, bank.depth), targets)
+
+
+class TrainingSet:
+    """What a method learns from. The same seed gives the same data on any number of threads.
+
+    Attributes
+    ----------
+    examples : sequence of Example
+    scale : int
+    mixture : mapping of Degradation to float
+        How small images are simulated.
+    rng : numpy.random.Generator
+        The source of all randomness. Give each thread its own by ``rng.spawn``.
+    threads : int
+    progress : callable
+        Takes the name of a task, the steps done and the steps in all.
+    """
+
+    def __init__(
+        self,
+        examples: Sequence[Example],
+        scale: int,
+        mixture: Mixture,
+        *,
+        seed: int = 0,
+        threads: int = 1,
+        progress: Progress | None = None,
+    ) -> None:
+        self.examples, self.scale, self.mixture = examples, scale, mixture
+        self.rng, self.threads = np.random.default_rng(seed), threads
+        self.progress: Progress = progress or (lambda task, done, total: None)
+
+    @property
+    def size(self) -> int:
+        """The number of patches in the images, before any flips or shrinking."""
+        return sum(example.high.size for example in self.examples) // self.scale**2
+
+    def map(
+        self, task: str, function: Callable[[Item], Result], items: Iterable[Item]
+    ) -> Iterator[Result]:
+        """Yield ``function(item)`` in order, computed on all threads and shown as progress."""
+        pool = ThreadPoolExecutor(self.threads)
+        try:
+            items = list(items)
+            for done, result in enumerate(pool.map(function, items), 1):
+                self.progress(task, done, len(items))
+                yield result
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def whole(self, size: float = 1.0, *, rounded: bool = True) -> Iterator[Crops]:
+        """Yield each image whole, as the papers use them.
+
+        Parameters
+        ----------
+        size : float
+            Shrinks the sharp image first. Matched pairs are used as they are.
+        rounded : bool
+            Whether the small image is rounded as a file would be. The papers' is not.
+        """
+        for example in self.examples:
+            high, low = example.high, example.low
+            if low is None:
+                high = crop_to_multiple(high if size == 1 else resize(high, size), self.scale)
+                if min(high.shape) < PATCH * self.scale:
+                    continue
+                step = example.step if rounded else 2.0**-24
+                low = draw(self.mixture, self.rng).apply(high[None], self.scale, step, self.rng)[0]
+            yield Crops.of(low[None], high[None], self.scale)
+
+    def crops(self, count: int, size: int, margin: int, rng: np.random.Generator) -> Crops:
+        """Return fresh crops of `size` small pixels a side, turned and flipped at random."""
+        examples, shares = self._pool
+        picked = [examples[i] for i in rng.choice(len(examples), count, p=shares)]
+        scale, degradation = self.scale, draw(self.mixture, rng)
+        border = margin + degradation.halo
+        windows = [_random_window(example, scale, size, border, rng) for example in picked]
+        high = np.array([sharp for sharp, _ in windows])
+        if picked[0].low is None:
+            steps = np.array([example.step for example in picked], np.float32)[:, None, None]
+            low = degradation.apply(high, scale, steps, rng, margin=degradation.halo)
+        else:
+            inner = slice(degradation.halo, -degradation.halo)
+            low = np.array([small for _, small in windows])[:, inner, inner]
+        core = slice(border * scale, -border * scale)
+        high = high[:, core, core]
+        if rng.random() < 0.5:  # A one-sided filter must not teach a shift.
+            low, high = low[:, ::-1, ::-1], high[:, ::-1, ::-1]
+        return Crops.of(np.ascontiguousarray(low), high, scale, margin)
+
+    def patches(self, count: int, bank: FilterBank, *, after: Sequence[Stage] = ()) -> Patches:
+        """Return `count` random patches. In a cascade, `after` are the layers before."""
+        crops, size = 16, 24
+        margin = sum(max(stage.reads.values()) for stage in (*after, Features(bank))) + 1
+
+        def sample(rng: np.random.Generator) -> Patches:
+            return self.crops(crops, size + PATCH - 1, margin, rng).patches(bank, after=after)
+
+        _ = self._pool  # Once, before the threads ask for it.
+        batches = self.rng.spawn(math.ceil(count / (crops * size**2)))
+        return Patches.join(self.map("Sampling patches", sample, batches))[:count]
+
+    @functools.cached_property
+    def _pool(self) -> tuple[list[Example], NDArray[np.float64]]:
+        """The examples at all sizes, each with its chance of being cropped."""
+
+        def shrink(job: tuple[Example, float]) -> Example:
+            return Example(np.clip(resize(job[0].high, job[1]), 0, 1), job[0].step)
+
+        jobs = [(each, size) for each in self.examples if each.low is None for size in _SIZES]
+        examples = [*self.examples, *self.map("Shrinking images", shrink, jobs)]
+        # Between equal chances and chances by area: a large image is more data, but one subject.
+        shares = np.sqrt([example.high.size for example in examples])
+        return examples, shares / shares.sum()
+
+
+def _random_window(
+    example: Example, scale: int, size: int, border: int, rng: np.random.Generator
+) -> tuple[NDArray[np.float32], NDArray[np.float32] | None]:
+    """Return the same window of the sharp image and, if there is one, of the small image."""
+    down, across, *flips = rng.random(5)
+    unit = 1 if example.low is None else scale
+    corner = [
+        int(place * (max(length - size * scale, 0) // unit + 1)) * unit
+        for place, length in zip((down, across), example.high.shape, strict=True)
+    ]
+
+    def window(plane: NDArray[np.float32], zoom: int) -> NDArray[np.float32]:
+        starts = [start * zoom // scale for start in corner]
+        part = cut(plane, *(range(i - border * zoom, i + (size + border) * zoom) for i in starts))
+        part = part[:: 1 if flips[0] < 0.5 else -1, :: 1 if flips[1] < 0.5 else -1]
+        return part if flips[2] < 0.5 else part.T
+
+    return window(example.high, scale), None if example.low is None else window(example.low, 1)

@@ -1,0 +1,162 @@
+"""How small images come about: the simulations behind each kind of source."""
+
+import functools
+import math
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from srflow.errors import UsageError
+from srflow.planes import apply
+from srflow.stages import Resample
+from srflow.stages.resample import CUBIC, Filter
+
+_FILTERS = {
+    "bicubic": CUBIC,
+    "lanczos": Filter(lambda x: np.sinc(x) * np.sinc(x / 3) * (np.abs(x) < 3), 3),
+    "bilinear": Filter(lambda x: np.maximum(1 - np.abs(x), 0), 1),
+    "box": Filter(lambda x: (np.abs(x) < 0.5).astype(np.float64), 1),
+    # At an even scale two pixels are equally near the middle. This takes the second.
+    "nearest": Filter(lambda x: np.eye(x.shape[1])[np.abs(x - 0.01).argmin(axis=1)], 1),
+}
+
+_LIMITS = {"blur": (0.2, 3.0), "noise": (0.0, 50.0), "jpeg": (1, 100)}
+
+
+@dataclass(frozen=True)
+class Degradation:
+    """One way from a sharp image to a small one.
+
+    Attributes
+    ----------
+    filter : {"bicubic", "lanczos", "bilinear", "box", "nearest"}
+    blur : float
+        If given, the filter is a Gaussian of this sigma, in pixels of the small image.
+    noise : float
+        The standard deviation of added noise, in 255ths of the range.
+    jpeg : int
+        If given, the quality of a JPEG compression at the end.
+    """
+
+    filter: str = "bicubic"
+    blur: float = 0.0
+    noise: float = 0.0
+    jpeg: int = 0
+
+    @property
+    def kernel(self) -> Filter:
+        """The filter of the reduction."""
+        return _gaussian(self.blur) if self.blur else _FILTERS[self.filter]
+
+    @property
+    def halo(self) -> int:
+        """The small pixels by which the filter reaches out."""
+        return self.kernel.radius + 1
+
+    def apply(
+        self,
+        planes: NDArray[np.float32],
+        scale: int,
+        step: float | NDArray[Any],
+        rng: np.random.Generator,
+        *,
+        margin: int = 0,
+    ) -> NDArray[np.float32]:
+        """Reduce sharp planes.
+
+        Parameters
+        ----------
+        planes : (n, rows * scale, columns * scale) float32
+            From 0 to 1.
+        scale : int
+        step : float or (n, 1, 1) ndarray
+            The result is rounded to multiples of this, as a file would hold it.
+        rng : numpy.random.Generator
+        margin : int
+            The small pixels on each side that serve as halo only.
+
+        Returns
+        -------
+        (n, rows - 2 * margin, columns - 2 * margin) float32
+        """
+        reduction = Resample(Fraction(1, scale), self.kernel)
+        small = apply([reduction], planes, source="image", margin=margin * scale)
+        if self.noise:
+            small = small + rng.standard_normal(small.shape, np.float32) * (self.noise / 255)
+        small = np.clip(small, 0, 1)
+        if self.jpeg:
+            return _through_jpeg(small, self.jpeg)
+        return np.asarray(np.rint(small / step) * step, np.float32)
+
+
+def _through_jpeg(planes: NDArray[np.float32], quality: int) -> NDArray[np.float32]:
+    import imagecodecs
+
+    levels = np.rint(planes * 255).astype(np.uint8)
+    coded = [imagecodecs.jpeg8_encode(plane, level=quality) for plane in levels]
+    return np.array([imagecodecs.jpeg8_decode(each) for each in coded], np.float32) / 255
+
+
+@functools.cache
+def _gaussian(sigma: float) -> Filter:
+    return Filter(lambda x: np.exp(-0.5 * (x / sigma) ** 2), math.ceil(3.5 * sigma))
+
+
+#: Degradations, each with its share of the training crops.
+Mixture = dict[Degradation, float]
+
+_CLEAN, _BOX, _LANCZOS, _NEAREST = map(Degradation, ("bicubic", "box", "lanczos", "nearest"))
+
+
+def _compressed(*qualities: int) -> Mixture:
+    shares = {"bicubic": 0.55, "lanczos": 0.2, "box": 0.2, "nearest": 0.05}
+    return {Degradation(name, jpeg=q): share for name, share in shares.items() for q in qualities}
+
+
+#: Each kind holds some of its neighbours, which makes a wrong guess at the source cheap.
+MIXTURES: dict[str, Mixture] = {
+    "clean": {_CLEAN: 0.9, _LANCZOS: 0.04, _BOX: 0.06},
+    "sharp": {_BOX: 0.6, _LANCZOS: 0.15, _CLEAN: 0.15, _NEAREST: 0.1},
+    "aliased": {_NEAREST: 0.85, _BOX: 0.15},
+    "soft": {Degradation("bilinear"): 0.2, _CLEAN: 0.05}
+    | {Degradation(blur=sigma): 0.25 for sigma in (0.45, 0.53, 0.6)},
+    "jpeg-high": _compressed(84, 88, 90, 92, 95),
+    "jpeg-low": _compressed(40, 50, 60, 70, 75, 80),
+}
+
+
+def parse_source(source: str) -> Mixture:
+    """Return the mixture for a kind of source, or for a recipe such as ``blur=0.7,jpeg=80``."""
+    if source in MIXTURES:
+        return MIXTURES[source]
+    values: dict[str, Any] = {}
+    for name, _, text in (part.strip().partition("=") for part in source.split(",")):
+        if name in _FILTERS and not text:
+            values["filter"] = name
+        elif name in _LIMITS:
+            values[name] = _number(name, text)
+        else:
+            raise UsageError(
+                f"unknown source {name!r}; give one of {', '.join(MIXTURES)}, or a list of a filter "
+                f"({', '.join(_FILTERS)}), blur=SIGMA, noise=SIGMA and jpeg=QUALITY"
+            )
+    return {Degradation(**values): 1.0}
+
+
+def draw(mixture: Mixture, rng: np.random.Generator) -> Degradation:
+    """Pick a degradation by its share."""
+    shares = np.fromiter(mixture.values(), float)
+    return list(mixture)[rng.choice(len(shares), p=shares / shares.sum())]
+
+
+def _number(name: str, text: str) -> float:
+    lowest, highest = _LIMITS[name]
+    try:
+        if lowest <= (value := type(lowest)(text)) <= highest:
+            return value
+    except ValueError:
+        pass
+    raise UsageError(f"{name} must be a number from {lowest} to {highest}, not {text!r}")

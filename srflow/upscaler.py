@@ -1,0 +1,129 @@
+"""The engine behind every interface: settle what depends on the whole image, then tile."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Generator
+from typing import Any
+
+from numpy.typing import NDArray
+
+from srflow.assembly import Passes, assemble, layer_stages, own_model, plan_passes
+from srflow.errors import UsageError
+from srflow.options import MAX_SCALE, Options
+from srflow.pipeline import Pipeline
+from srflow.probe import Probe
+from srflow.raster import Pixels, Raster
+from srflow.registry import plugins
+from srflow.tiling import Tiler
+
+#: The side of a tile at the last pass's input. Larger ones gain nothing but outgrow the caches.
+_TILE = 192
+_LARGEST_TILE = 1024
+
+
+class Upscaler:
+    """Upscales one image, whole or in parts. It can be pickled.
+
+    Parameters
+    ----------
+    raster : Raster
+    pixels : (height, width, bands) ndarray, or anything that is sliced like one
+        At most the top rows are read here.
+    options : Options
+
+    Attributes
+    ----------
+    output : Raster
+    method, source : str
+        The method, and the kind of source whose regressors it uses.
+    """
+
+    def __init__(self, raster: Raster, pixels: Pixels, options: Options) -> None:
+        height, width = output_size(raster, options)
+        self.options = options
+        self.output = dataclasses.replace(raster, height=height, width=width, jpeg_table=None)
+        self._scale = min(height / raster.height, width / raster.width)
+        passes, probe = self._passes(), Probe(raster, pixels)
+        self.method = passes.method.name
+        self.source = _choose_source(passes, options.source, probe)
+        self._gain = probe.gain(options.value_range, exact=passes.method.needs_range)
+        covers = raster.alpha and options.alpha == "coverage" and probe.alpha_is_plausible()
+        self.raster = raster if covers else dataclasses.replace(raster, alpha=None)
+
+    def strips(self, pixels: Pixels) -> Generator[NDArray[Any]]:
+        """Yield the output from top to bottom, as fresh ``(rows, width, bands)`` arrays.
+
+        It reads full-width windows whose top never moves up, on the caller's thread.
+        """
+        return self._tiler.strips(pixels)
+
+    def window(self, pixels: Pixels, rows: slice, columns: slice) -> NDArray[Any]:
+        """Return a ``(rows, columns, bands)`` part of the output, reading only what it needs."""
+        height, width, _ = self.output.shape
+        return self._tiler.window(pixels, range(height)[rows], range(width)[columns])
+
+    @property
+    def pipeline(self) -> Pipeline:
+        """The stages that each tile goes through."""
+        return self._tiler.pipeline
+
+    def _passes(self) -> Passes:
+        return plan_passes(self.options, self._scale)
+
+    @functools.cached_property
+    def _tiler(self) -> Tiler:
+        raster, options, passes = self.raster, self.options, self._passes()
+        stages = assemble(raster, self.output, passes, self.source, self._gain)
+        plugins().hook.srflow_stages(stages=stages, raster=raster, options=options)
+        planes = raster.bands - 2 * raster.rgb
+        load = math.prod(model.scale for model in passes.models[:-1]) * math.sqrt(planes)
+        side = min(options.tile or max(_TILE / load, 16), max(_LARGEST_TILE / load, 16))
+        side = math.ceil(side * self._scale)
+        return Tiler(
+            Pipeline(stages), raster, self.output, side, options.edges, options.thread_count
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_tiler"}
+
+
+def output_size(raster: Raster, options: Options) -> tuple[int, int]:
+    """Return the output's height and width."""
+    targets = ((options.height, raster.height), (options.width, raster.width))
+    scale = min((new / old for new, old in targets if new), default=None) or _scale(options)
+    if not 1 <= scale <= MAX_SCALE:
+        raise UsageError(
+            f"the target size means a scale of {scale:.3g} for {raster.width} x {raster.height} "
+            f"pixels; it must be from 1 to {MAX_SCALE}"
+        )
+    return math.floor(raster.height * scale + 0.5), math.floor(raster.width * scale + 0.5)
+
+
+def check_options(options: Options) -> None:
+    """Raise now what would otherwise be raised for every image: a bad method, model or source."""
+    passes = plan_passes(options, _scale(options))
+    _check_source(passes, options.source)
+    if model := own_model(options):
+        for source in model.layers:
+            layer_stages(passes.method, model, source)
+
+
+def _scale(options: Options) -> float:
+    return options.scale or (model.scale if (model := own_model(options)) else 2)
+
+
+def _check_source(passes: Passes, source: str) -> None:
+    if passes.models and source not in ("auto", *(kinds := passes.models[0].layers)):
+        raise UsageError(
+            f"this {passes.method.name} model has no regressors for the source {source!r}, "
+            f"only for {', '.join(kinds)}"
+        )
+
+
+def _choose_source(passes: Passes, source: str, probe: Probe) -> str:
+    _check_source(passes, source)
+    if source != "auto":
+        return source
+    kinds = list(passes.models[0].layers) if passes.models else ["clean"]
+    return found if len(kinds) > 1 and (found := probe.source()) in kinds else kinds[0]
