@@ -1,0 +1,83 @@
+"""``srflow upscale``: files and folders."""
+
+import os
+import signal
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import click
+
+from srflow.cli.shared import option, upscaling_options
+from srflow.formats.options import FileOptions
+from srflow.options import Options
+
+
+@click.command("upscale")
+@click.argument(
+    "inputs",
+    metavar="INPUT...",
+    nargs=-1,
+    required=True,
+    type=click.Path(exists=True, readable=False, path_type=Path),
+)
+@option("-o", "--output", metavar="PATH", help="A file for one input file, or else a folder.")
+@option("-r", "--recursive", is_flag=True, help="Do subfolders too, mirroring the tree.")
+@click.option("--overwrite", is_flag=True, help="Replace existing outputs, never an input.")
+@upscaling_options
+@option("--json", "as_json", is_flag=True, help="Print a line of JSON for each file.")
+def command(
+    inputs: tuple[Path, ...],
+    output: str | None,
+    recursive: bool,
+    overwrite: bool,
+    as_json: bool,
+    options: Options,
+    file_options: FileOptions,
+) -> None:
+    """Upscale files and folders.
+
+    Without -o, a.png gives a_x2.png, and a folder scans gives scans-upscaled. A rerun skips
+    finished files. The exit status is 1 if any file failed.
+    """
+    from srflow.cli.report import Report
+    from srflow.jobs import plan_jobs, run_batch
+    from srflow.upscaler import check_options
+
+    check_options(options)
+    jobs = plan_jobs(
+        inputs, output, options, file_options, recursive=recursive, overwrite=overwrite
+    )
+    if not jobs:
+        hint = "" if recursive else "; -r searches subfolders"
+        raise click.ClickException(f"found no images in {', '.join(map(str, inputs))}{hint}")
+    with (
+        _ending_by_signal(),
+        Report(jobs, as_json=as_json) as report,
+        closing(run_batch(jobs, progress=report.advance)) as results,
+    ):
+        for result in results:
+            report.add(result)
+    if report.failures:
+        raise SystemExit(1)
+
+
+@contextmanager
+def _ending_by_signal() -> Iterator[None]:
+    """Clean up on Ctrl-C or SIGTERM and then die of it, so that a calling script stops too."""
+    received: list[int] = []
+
+    def interrupt(number: int, _frame: object) -> None:
+        received.append(number)
+        raise KeyboardInterrupt
+
+    previous = {each: signal.signal(each, interrupt) for each in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield
+    except KeyboardInterrupt:
+        click.echo("Interrupted. Finished files are kept.", err=True)
+        signal.signal(received[0], signal.SIG_DFL)
+        os.kill(os.getpid(), received[0])
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)

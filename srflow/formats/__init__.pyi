@@ -1,0 +1,11 @@
+from .metadata import Metadata as Metadata
+from .metadata import Resolution as Resolution
+from .options import FileOptions as FileOptions
+from .page import Encoding as Encoding
+from .page import OutputPage as OutputPage
+from .page import Page as Page
+from .reading import open_image as open_image
+from .reading import read_image as read_image
+from .table import FORMATS as FORMATS
+from .table import Format as Format
+from .writing import write_image as write_image

@@ -1,0 +1,63 @@
+"""What the user asks of the files. Importing this module is instant."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from srflow.errors import UsageError
+from srflow.formats.table import format_to_write
+
+Compression = Literal["deflate", "zstd", "lzw", "jpeg", "none"]
+
+DEFAULT_QUALITY = 95
+
+
+@dataclass(frozen=True, kw_only=True)
+class FileOptions:
+    """How to read and write files.
+
+    Attributes
+    ----------
+    format : str, optional
+        The outputs' suffix, such as ``"png"``. By default each output has its input's format.
+    quality : int, optional
+        From 1 to 100, for lossy formats; 95 by default. WebP and AVIF stay lossless for a
+        lossless input unless this is given.
+    compression : {"deflate", "zstd", "lzw", "jpeg", "none"}, optional
+        For the tiles of TIFF (deflate by default) and DeepZoom (JPEG by default, else PNG).
+    pyramid : bool
+        Add reduced levels to a TIFF.
+    strip : bool
+        Drop ICC, EXIF, XMP, IPTC and text. The pixels are turned upright instead of tagged.
+    dpi : "scale", "keep" or float
+        Scale the resolution so that the physical size stays true, keep its value, or set it.
+    max_pixels : int, optional
+        The most pixels that an input may have, in place of the built-in limits.
+    """
+
+    format: str | None = None
+    quality: int | None = None
+    compression: Compression | None = None
+    pyramid: bool = False
+    strip: bool = False
+    dpi: Literal["scale", "keep"] | float = "scale"
+    max_pixels: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.suffix:
+            format_to_write(self.suffix)
+        if self.quality is not None and self.quality not in range(1, 101):
+            raise UsageError(f"quality must be a whole number from 1 to 100, not {self.quality!r}")
+        if self.compression not in (None, *get_args(Compression)):
+            choices = ", ".join(get_args(Compression))
+            raise UsageError(f"compression must be one of {choices}, not {self.compression!r}")
+        is_number = isinstance(self.dpi, int | float) and 0 < self.dpi < math.inf
+        if not is_number and self.dpi not in ("scale", "keep"):
+            raise UsageError(f"dpi must be scale, keep or a positive number, not {self.dpi!r}")
+        if self.max_pixels is not None and self.max_pixels < 1:
+            raise UsageError(f"max_pixels must be at least 1, not {self.max_pixels}")
+
+    @property
+    def suffix(self) -> str | None:
+        """The suffix that `format` asks for, with its dot."""
+        return f".{self.format.lower().removeprefix('.')}" if self.format else None

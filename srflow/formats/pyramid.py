@@ -1,0 +1,73 @@
+"""Cut a picture and its halvings into tiles, in one pass from top to bottom."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from srflow.formats.page import OutputPage
+from srflow.formats.strips import regroup
+from srflow.raster import Raster
+
+
+class Tile(NamedTuple):
+    """A tile and its place. Level 0 is the full size. Tiles on the far edges may be smaller."""
+
+    level: int
+    row: int
+    column: int
+    pixels: NDArray[Any]
+
+
+def pyramid_levels(raster: Raster, smallest: int) -> list[Raster]:
+    """List a raster and its halvings, down to the first with no side above `smallest`."""
+    levels = [raster]
+    while max(raster.height, raster.width) > smallest:
+        raster = replace(raster, height=(raster.height + 1) // 2, width=(raster.width + 1) // 2)
+        levels.append(raster)
+    return levels
+
+
+def cut_tiles(page: OutputPage, levels: list[Raster], size: tuple[int, int]) -> Iterator[Tile]:
+    """Yield the tiles of all levels, each level's in row-major order.
+
+    Each level holds one row of tiles. With several levels, the tile's height and width are even.
+    """
+    height, width = size
+    averages = page.raster.nodata is None and not page.metadata.classes
+    reduced = [np.empty((height, each.width, each.bands), each.dtype) for each in levels[1:]]
+
+    def cut(level: int, row: int, band: NDArray[Any]) -> Iterator[Tile]:
+        is_reduced = level + 1 < len(levels)
+        top = row % 2 * height // 2
+        bottom = top + (len(band) + 1) // 2
+        for column, left in enumerate(range(0, band.shape[1], width)):
+            pixels = band[:, left : left + width].copy()  # A view would keep the whole band alive.
+            yield Tile(level, row, column, pixels)
+            if is_reduced:
+                half = halve(pixels) if averages else pixels[::2, ::2]
+                reduced[level][top:bottom, left // 2 : (left + width) // 2] = half
+        if is_reduced and (row % 2 or (row + 1) * height >= levels[level].height):
+            yield from cut(level + 1, row // 2, reduced[level][:bottom])
+
+    bands = regroup(page, height)
+    for row in range(-(-page.raster.height // height)):
+        yield from cut(0, row, next(bands))
+    next(bands, None)
+
+
+def halve(pixels: NDArray[Any]) -> NDArray[Any]:
+    """Average blocks of 2x2 in a (rows, columns, bands) array. An odd edge counts twice."""
+    rows, columns, bands = pixels.shape
+    if rows % 2 or columns % 2:
+        pixels = np.pad(pixels, ((0, rows % 2), (0, columns % 2), (0, 0)), "edge")
+    is_integer = pixels.dtype.kind != "f"
+    wide = np.float64 if not is_integer or pixels.itemsize > 2 else f"i{2 * pixels.itemsize}"
+    pairs = np.add(pixels[0::2], pixels[1::2], dtype=wide)
+    # Adding whole rows one pixel apart does twice the sums, but in loops that vectorise.
+    flat = pairs.reshape(len(pairs), -1)
+    flat[:, :-bands] += flat[:, bands:]
+    means = (pairs + 2) // 4 if is_integer else pairs / 4
+    return np.ascontiguousarray(means.astype(pixels.dtype)[:, ::2])

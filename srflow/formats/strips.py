@@ -1,0 +1,67 @@
+"""What writers do with strips: cut them to a height, halve them, and encode them in parallel."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from srflow.formats.page import OutputPage, Strips
+from srflow.raster import Raster
+
+Piece = TypeVar("Piece")
+Encoded = TypeVar("Encoded")
+
+#: Work on about this many bytes at once: they fit the cache, and outweigh a thread's overhead.
+PIECE_BYTES = 1 << 20
+
+
+def rows_per_piece(raster: Raster) -> int:
+    """Count the rows that make about `PIECE_BYTES`."""
+    return max(1, PIECE_BYTES // (raster.width * raster.bands * raster.dtype.itemsize))
+
+
+def regroup(page: OutputPage, rows: int) -> Strips:
+    """Cut a page's strips anew, so that all but the last have `rows` rows."""
+    height, width, bands = page.raster.shape
+    rest = np.empty((0, width, bands), page.raster.dtype)
+    for top in range(0, height, rows):
+        wanted = min(rows, height - top)
+        if not len(rest):
+            rest = next(page.strips)
+        if len(rest) >= wanted:
+            group, rest = rest[:wanted], rest[wanted:]
+        else:
+            group, filled = np.empty((wanted, width, bands), rest.dtype), 0
+            while filled < wanted:
+                rest = rest if len(rest) else next(page.strips)
+                taken = min(len(rest), wanted - filled)
+                group[filled : filled + taken], rest = rest[:taken], rest[taken:]
+                filled += taken
+        yield group
+    next(page.strips, None)  # Lets the source finish and free its threads.
+
+
+def whole(page: OutputPage) -> NDArray[Any]:
+    """Gather a page into one (height, width, bands) array."""
+    [picture] = regroup(page, page.raster.height)
+    return picture
+
+
+def encode_in_order(
+    encode: Callable[[Piece], Encoded], pieces: Iterable[Piece], threads: int
+) -> Iterator[Encoded]:
+    """Map over pieces in parallel. Unlike `Executor.map`, this takes only a few of them ahead."""
+    if threads == 1:
+        yield from map(encode, pieces)
+        return
+    with ThreadPoolExecutor(threads) as pool:
+        pending: deque[Future[Encoded]] = deque()
+        for piece in pieces:
+            pending.append(pool.submit(encode, piece))
+            if len(pending) > 4 * threads:
+                yield pending.popleft().result()
+        for future in pending:
+            yield future.result()

@@ -1,0 +1,139 @@
+"""The one table of formats: how each is recognised, what it can hold, and who handles it."""
+
+import re
+from dataclasses import dataclass
+from enum import Flag, auto
+from pathlib import Path
+
+from srflow.errors import ImageError, UsageError
+
+
+class Holds(Flag):
+    """What a format can store besides one page of 8-bit grey or RGB."""
+
+    NOTHING = 0
+    ALPHA = auto()
+    SIXTEEN_BITS = auto()
+    CMYK = auto()
+    #: Any sample type, band count and colour space, and premultiplied alpha.
+    ANY_BANDS = auto()
+    PAGES = auto()
+    FRAMES = auto()
+    #: ICC, EXIF, XMP and orientation.
+    METADATA = auto()
+
+
+@dataclass(frozen=True)
+class Format:
+    """A row of the table.
+
+    Attributes
+    ----------
+    name : str
+        As shown in messages.
+    suffixes : tuple of str
+        In lower case, the usual one first.
+    magic : bytes, optional
+        A regular expression for the start of the file. Without it, the suffix decides.
+    reader, writer : str, optional
+        A `Reader` and a `Writer` as ``module:function``, imported on first use.
+    holds : Holds
+        What the writer can store.
+    max_side : int
+        The largest width or height that the writer can store.
+    streams : bool
+        Whether the writer works without the whole picture in memory.
+    stand_in : str
+        The suffix of the outputs of a format that has no writer.
+    """
+
+    name: str
+    suffixes: tuple[str, ...]
+    magic: bytes | None = None
+    reader: str | None = None
+    writer: str | None = None
+    holds: Holds = Holds.NOTHING
+    max_side: int = 2**31 - 1
+    streams: bool = True
+    stand_in: str = ".tif"
+
+
+_PICTURE = Holds.ALPHA | Holds.METADATA
+
+# fmt: off
+FORMATS = (
+    Format("TIFF", (".tif", ".tiff", ".btf", ".tf8"), rb"II[*+]\0|MM\0[*+]",
+           "srflow.formats.tiff.reader:read", "srflow.formats.tiff.writer:write", ~Holds.FRAMES),
+    Format("PNG", (".png", ".apng"), rb"\x89PNG",
+           "srflow.formats.png:read", "srflow.formats.png:write",
+           _PICTURE | Holds.SIXTEEN_BITS | Holds.FRAMES),
+    Format("JPEG", (".jpg", ".jpeg", ".jpe", ".jfif"), rb"\xff\xd8\xff",
+           "srflow.formats.jpeg:read", "srflow.formats.jpeg:write",
+           Holds.CMYK | Holds.METADATA, max_side=65_500),
+    Format("WebP", (".webp",), rb"RIFF....WEBP",
+           "srflow.formats.web:read_webp", "srflow.formats.web:write_webp",
+           _PICTURE | Holds.FRAMES, max_side=16_383, streams=False),
+    Format("AVIF", (".avif",), rb"....ftyp(....){0,8}avi[fs]",
+           "srflow.formats.web:read_avif", "srflow.formats.web:write_avif",
+           _PICTURE | Holds.SIXTEEN_BITS, max_side=16_384, streams=False),
+    Format("GIF", (".gif",), rb"GIF8[79]a",
+           "srflow.formats.web:read_gif", "srflow.formats.web:write_gif",
+           Holds.ALPHA | Holds.FRAMES, max_side=65_535, streams=False),
+    Format("DeepZoom", (".dzi",), writer="srflow.formats.deepzoom:write", holds=Holds.ALPHA),
+    Format("BMP", (".bmp",), rb"BM",
+           "srflow.formats.pillow:read_bmp", "srflow.formats.pillow:write_bmp",
+           max_side=32_767, streams=False),
+    Format("TGA", (".tga",), None,
+           "srflow.formats.pillow:read_tga", "srflow.formats.pillow:write_tga",
+           Holds.ALPHA, max_side=65_535, streams=False),
+    Format("PPM", (".ppm", ".pgm", ".pbm", ".pnm"), rb"P[1-6]\s",
+           "srflow.formats.pillow:read_ppm", stand_in=".png"),
+    Format("JPEG 2000", (".jp2", ".j2k", ".jpf", ".jpx"), rb"\0\0\0\x0cjP  |\xff\x4f\xff\x51",
+           "srflow.formats.pillow:read_jpeg2000"),
+    Format("HEIC", (".heic", ".heif", ".hif"), rb"....ftyp(hei[cxms]|hev[cx]|m[is]f1)",
+           "srflow.formats.heic:read", stand_in=".png"),
+    Format("Aperio slide", (".svs",), None, "srflow.formats.tiff.reader:read"),
+    # Most raw files start as a TIFF whose first page is a thumbnail, which must not pass for them.
+    Format("Camera raw", (".dng", ".cr2", ".cr3", ".nef", ".arw", ".orf", ".pef", ".raf", ".rw2")),
+)
+# fmt: on
+
+READABLE_SUFFIXES = frozenset(suffix for row in FORMATS if row.reader for suffix in row.suffixes)
+WRITABLE_NAMES = tuple(row.suffixes[0][1:] for row in FORMATS if row.writer)
+
+_MAGIC_BYTES = 64
+
+
+def split_name(name: str) -> tuple[str, str]:
+    """Split a file name into stem and suffix, taking ``.ome.tif`` and the like as one suffix."""
+    match = re.fullmatch(r"(.+?)((?:\.ome)?\.\w+)?", name, re.IGNORECASE | re.DOTALL)
+    return (match[1], match[2] or "") if match else ("", "")
+
+
+def format_by_suffix(name: str) -> Format | None:
+    """Find the format that a file name claims."""
+    return next((row for row in FORMATS if name.lower().endswith(row.suffixes)), None)
+
+
+def format_to_write(name: str) -> Format:
+    """Find the format for an output's file name, or raise `UsageError`."""
+    row = format_by_suffix(name)
+    if row is None or row.writer is None:
+        raise UsageError(f"cannot write {name}: the formats are {', '.join(WRITABLE_NAMES)}")
+    return row
+
+
+def format_of_file(path: Path) -> Format:
+    """Find a file's format by its content, since downloads are often misnamed."""
+    claimed = format_by_suffix(path.name)
+    if claimed and not claimed.magic:
+        return claimed
+    with path.open("rb") as file:
+        start = file.read(_MAGIC_BYTES)
+    if not start:
+        raise ImageError("the file is empty")
+    for row in FORMATS:
+        if row.magic and re.match(row.magic, start, re.DOTALL):
+            return row
+    names = ", ".join(row.name for row in FORMATS if row.reader)
+    raise ImageError(f"not an image in a format that srflow reads ({names})")

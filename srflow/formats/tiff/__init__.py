@@ -1,0 +1,1 @@
+"""TIFF through tifffile: any sample type, stacks, pyramids, GeoTIFF, OME and ImageJ."""

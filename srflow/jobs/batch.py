@@ -1,0 +1,64 @@
+"""Run many jobs so that all cores are busy, whatever the size of the files."""
+
+import itertools
+import threading
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+from srflow.formats.staging import remove_stale
+from srflow.jobs.job import Job, Result
+from srflow.jobs.runner import attempt_job
+
+#: Smaller files run side by side, since starting and finishing one keeps only one core busy.
+#: Larger ones run alone on all threads, which bounds the memory.
+_SMALL_FILE_BYTES = 4 << 20
+
+#: Called on any thread with a job, its output pixels that are done, and their total.
+BatchProgress = Callable[[Job, int, int], object]
+
+
+def run_batch(jobs: Sequence[Job], *, progress: BatchProgress | None = None) -> Generator[Result]:
+    """Yield each job's result as it ends, small files first. A failure does not stop the rest.
+
+    Closing the generator, or an exception such as Ctrl-C while it waits, cancels the running jobs
+    and waits until they have cleaned up.
+    """
+    for folder in {job.target.parent for job in jobs}:
+        remove_stale(folder)
+    small: list[Job] = []
+    large: list[Job] = []
+    for job in jobs:
+        (small if input_bytes(job) < _SMALL_FILE_BYTES else large).append(job)
+    if small:
+        yield from _run(small, min(len(small), small[0].options.thread_count), progress)
+    yield from _run(large, 1, progress)
+
+
+def input_bytes(job: Job) -> int:
+    """Estimate a job's work without opening its input."""
+    with suppress(OSError):  # The job itself will report it.
+        return _SMALL_FILE_BYTES if job.source.is_dir() else job.source.stat().st_size
+    return 0
+
+
+def _run(jobs: Sequence[Job], lanes: int, progress: BatchProgress | None) -> Iterator[Result]:
+    cancel = threading.Event()
+
+    def run(job: Job) -> Result:
+        share = replace(job.options, threads=-(-job.options.thread_count // lanes))
+        report = partial(progress, job) if progress else None
+        return attempt_job(replace(job, options=share), progress=report, cancel=cancel)
+
+    with ThreadPoolExecutor(lanes) as pool:
+        submitted = (pool.submit(run, job) for job in jobs)
+        try:
+            running = set(itertools.islice(submitted, 2 * lanes))
+            while running:
+                finished, running = wait(running, return_when=FIRST_COMPLETED)
+                running.update(itertools.islice(submitted, len(finished)))
+                yield from (future.result() for future in finished)
+        finally:
+            cancel.set()

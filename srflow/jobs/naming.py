@@ -1,0 +1,34 @@
+"""Where an output goes and what it is called."""
+
+import os
+from pathlib import Path
+
+from srflow.formats.options import FileOptions
+from srflow.formats.table import format_by_suffix, split_name
+from srflow.options import Options
+
+
+def output_name(name: str, file_options: FileOptions, tag: str = "") -> str:
+    """Name an input's output. The suffix changes only if it must, and `tag` ends the stem."""
+    stem, suffix = split_name(name)
+    current = format_by_suffix(suffix)
+    if current is None:  # As in "scan.001" or "download": the content is an image all the same.
+        return f"{name}{tag}{file_options.suffix or '.png'}"
+    wanted = file_options.suffix or (suffix if current.writer else current.stand_in)
+    return f"{stem}{tag}{suffix if format_by_suffix(wanted) is current else wanted}"
+
+
+def default_folder(folder: Path) -> Path:
+    """Give the folder, beside `folder`, that takes its outputs unless the user names another."""
+    if folder.name in ("", ".."):
+        folder = Path(os.path.abspath(folder))  # noqa: PTH100 (resolving would follow links)
+    return folder.parent / f"{folder.name}-upscaled"
+
+
+def default_target(source: Path, options: Options, file_options: FileOptions) -> Path:
+    """Give the output beside a lone input: ``a_x2.png``, or ``a_w3000.png`` for a target width."""
+    from srflow.assembly import own_model
+
+    sizes = "".join(f"{a}{n}" for a, n in (("w", options.width), ("h", options.height)) if n)
+    scale = options.scale or (model.scale if (model := own_model(options)) else 2)
+    return source.with_name(output_name(source.name, file_options, f"_{sizes or f'x{scale:g}'}"))
