@@ -14,7 +14,10 @@ GDAL_METADATA, RATIONAL_POLYNOMIAL = 42112, 50844
 #: The tags that are carried over, with their types in the notation of `struct`.
 TAG_TYPES = {
     **dict.fromkeys((PIXEL_SCALE, TIE_POINTS, TRANSFORMATION, RATIONAL_POLYNOMIAL), "d"),
-    KEYS: "H", KEY_NUMBERS: "d", KEY_TEXTS: "s", GDAL_METADATA: "s",
+    KEYS: "H",
+    KEY_NUMBERS: "d",
+    KEY_TEXTS: "s",
+    GDAL_METADATA: "s",
 }
 
 _RASTER_TYPE_KEY, _PIXEL_IS_POINT = 1025, 2

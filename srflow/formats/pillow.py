@@ -35,13 +35,14 @@ def read_ppm(path: Path, resources: ExitStack) -> list[Page]:
     image = _open(path, resources, "PPM")
     page = _page(image, 0)
     codec, _, offset, arguments = image.tile[0]
-    if codec != "ppm" or image.mode != "RGB" or (white := arguments[-1]) < 256:  # type: ignore[index,operator]
+    white = arguments[-1] if codec == "ppm" and isinstance(arguments, tuple) else 0
+    if image.mode != "RGB" or white < 256:
         return [page]
 
     def decode() -> NDArray[Any]:  # Pillow would cut deep colour to 8 bits.
         samples = np.fromfile(path, ">u2", 3 * image.width * image.height, offset=offset)
         levels = np.rint(np.minimum(np.arange(1 << 16) / white, 1) * 0xFFFF).astype(np.uint16)
-        return levels[samples].reshape(page.raster.shape)
+        return np.take(levels, samples).reshape(page.raster.shape)
 
     raster = replace(page.raster, dtype=np.dtype(np.uint16))
     return [replace(page, raster=raster, pixels=DecodedOnDemand(decode))]

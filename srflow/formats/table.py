@@ -80,6 +80,9 @@ FORMATS = (
            "srflow.formats.web:read_gif", "srflow.formats.web:write_gif",
            Holds.ALPHA | Holds.FRAMES, max_side=65_535, streams=False),
     Format("DeepZoom", (".dzi",), writer="srflow.formats.deepzoom:write", holds=Holds.ALPHA),
+    Format("OME-Zarr", (".ome.zarr", ".zarr"), None,
+           "srflow.formats.zarr.reader:read", "srflow.formats.zarr.writer:write",
+           ~(Holds.FRAMES | Holds.METADATA)),
     Format("BMP", (".bmp",), rb"BM",
            "srflow.formats.pillow:read_bmp", "srflow.formats.pillow:write_bmp",
            max_side=32_767, streams=False),
@@ -98,7 +101,7 @@ FORMATS = (
 )
 # fmt: on
 
-READABLE_SUFFIXES = frozenset(suffix for row in FORMATS if row.reader for suffix in row.suffixes)
+READABLE_SUFFIXES = tuple(suffix for row in FORMATS if row.reader for suffix in row.suffixes)
 WRITABLE_NAMES = tuple(row.suffixes[0][1:] for row in FORMATS if row.writer)
 
 _MAGIC_BYTES = 64

@@ -62,7 +62,7 @@ class SequentialPixels:
 
     def close(self) -> None:
         """Release the file."""
-        self._region = None
+        del self._region
 
     def _start(self, image: pyvips.Image) -> None:
         self._region = pyvips.Region.new(image)

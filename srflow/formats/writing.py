@@ -8,15 +8,15 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from srflow.atomic import replacing
 from srflow.formats.conform import conform
 from srflow.formats.limits import check_output
 from srflow.formats.metadata import Metadata
 from srflow.formats.options import FileOptions
 from srflow.formats.page import Encoding, OutputPage, Writer
-from srflow.formats.staging import staged
 from srflow.formats.table import Format, format_to_write
 from srflow.options import available_cores
-from srflow.raster import Raster
+from srflow.raster import describe_array
 
 
 def prepare_pages(
@@ -60,19 +60,10 @@ def write_image(
     """
     path = Path(path)
     file_format = format_to_write(path.name)
-    pixels = pixels.reshape(*pixels.shape[:2], -1)
-    height, width, bands = pixels.shape
-    raster = Raster(
-        height,
-        width,
-        bands,
-        pixels.dtype,
-        rgb=bands in (3, 4),
-        alpha="straight" if bands in (2, 4) else None,
-    )
+    raster = describe_array(pixels.shape, pixels.dtype)
+    strip = pixels.astype(raster.dtype, copy=False).reshape(raster.shape)
     encoding = Encoding(FileOptions(**options), available_cores())
-    page = OutputPage(raster, iter([pixels]), metadata or Metadata())
+    page = OutputPage(raster, iter([strip]), metadata or Metadata())
     pages = prepare_pages([page], file_format, encoding)
-    with staged(path) as stage:
-        write_pages(stage.path, pages, file_format, encoding)
-        stage.commit(overwrite=True)
+    with replacing(path) as temporary:
+        write_pages(temporary, pages, file_format, encoding)

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from srflow.formats.staging import remove_stale
+from srflow.atomic import remove_stale
 from srflow.jobs.job import Job, Result
 from srflow.jobs.runner import attempt_job
 

@@ -32,7 +32,7 @@ def is_ignored(name: str) -> bool:
 
 def is_image_name(name: str) -> bool:
     """Tell whether a name in a folder is that of an image to upscale."""
-    return name[name.rfind(".") :].lower() in READABLE_SUFFIXES and not is_ignored(name)
+    return name.lower().endswith(READABLE_SUFFIXES) and not is_ignored(name)
 
 
 def is_folder(path: Path) -> bool:

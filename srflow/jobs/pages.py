@@ -1,17 +1,16 @@
-"""Turn an input's pages into the output's, which are computed as a writer takes their strips."""
+"""Settle the size, orientation and metadata of each page's output."""
 
-from collections.abc import Generator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from srflow.formats.limits import check_held
-from srflow.formats.options import FileOptions
+from srflow.formats.metadata import Metadata
 from srflow.formats.page import DecodedOnDemand, Page
-from srflow.formats.strips import rows_per_piece
-from srflow.formats.table import Format, Holds
+from srflow.formats.table import Holds, format_to_write
+from srflow.jobs.job import Job
 from srflow.options import Options
 from srflow.raster import Raster
 from srflow.upscaler import output_size
@@ -26,45 +25,45 @@ _TURNS = {
     7: (True, -1, -1),
     8: (True, -1, 1),
 }
+_SIDEWAYS = (5, 6, 7, 8)
 
 
-def prepare_input(page: Page, target: Format, options: Options, file_options: FileOptions) -> Page:
-    """Strip a page's metadata if asked, and turn it upright if the output will lack the tag."""
+@dataclass(frozen=True)
+class PagePlan:
+    """What a job does with a page, settled without reading a pixel.
+
+    Attributes
+    ----------
+    page : Page
+        The input, turned upright if the output will lack the orientation tag.
+    options : Options
+        The job's, with a target width and height swapped if the page is stored sideways.
+    raster, metadata : Raster, Metadata
+        The output's.
+    """
+
+    page: Page
+    options: Options
+    raster: Raster
+    metadata: Metadata
+
+
+def plan_page(page: Page, job: Job) -> PagePlan:
+    """Work out a page's output, or raise if the job's options do not suit it."""
+    options, file_options = job.options, job.file_options
     pixels = page.raster.height * page.raster.width
     if options.edges == "wrap":
         check_held(pixels, file_options.max_pixels, "wrapping the edges")
-    if file_options.strip:
-        page = replace(page, metadata=page.metadata.stripped())
-    if page.metadata.orientation != 1 and (
-        file_options.strip or Holds.METADATA not in target.holds
-    ):
+    keeps_tag = not file_options.strip and Holds.METADATA in format_to_write(job.target.name).holds
+    if page.metadata.orientation != 1 and not keeps_tag:
         check_held(pixels, file_options.max_pixels, "turning it upright")
-        return _upright(page)
-    return page
-
-
-def stored_options(page: Page, options: Options) -> Options:
-    """Swap a target width and height, which mean the picture as shown, if it is stored sideways."""
-    is_sideways = page.metadata.orientation >= 5
-    return replace(options, width=options.height, height=options.width) if is_sideways else options
-
-
-def output_raster(page: Page, options: Options) -> Raster:
-    """Describe a page's output without reading pixels."""
-    height, width = output_size(page.raster, stored_options(page, options))
-    return replace(page.raster, height=height, width=width, jpeg_table=None)
-
-
-def repeat_pixels(page: Page, output: Raster) -> Generator[NDArray[Any]]:
-    """Yield strips in which each pixel copies the nearest input pixel, as class codes need."""
-    height, width, _ = page.raster.shape
-    rows = (2 * np.arange(output.height) + 1) * height // (2 * output.height)
-    columns = (2 * np.arange(output.width) + 1) * width // (2 * output.width)
-    step = rows_per_piece(output)
-    for top in range(0, output.height, step):
-        wanted = rows[top : top + step]
-        window = page.pixels[int(wanted[0]) : int(wanted[-1]) + 1, 0:width]
-        yield window.take(columns, axis=1)[wanted - wanted[0]]
+        page = _upright(page)
+    if page.metadata.orientation in _SIDEWAYS:
+        options = replace(options, width=options.height, height=options.width)
+    height, width = output_size(page.raster, options)
+    raster = replace(page.raster, height=height, width=width, jpeg_table=None)
+    metadata = page.metadata.stripped() if file_options.strip else page.metadata
+    return PagePlan(page, options, raster, metadata.resized(page.raster, raster, file_options))
 
 
 def _upright(page: Page) -> Page:

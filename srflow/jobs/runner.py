@@ -1,32 +1,25 @@
 """Run one job: stream a file through the engine into one that appears whole or not at all."""
 
 import logging
+import sys
 import threading
 import time
-from collections.abc import Callable, Generator
+from collections.abc import Callable
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
-from numpy.typing import NDArray
-
+from srflow.atomic import refuse_existing, staged
 from srflow.errors import ImageError, SrflowError, UsageError
-from srflow.formats.page import Encoding, OutputPage, Page
+from srflow.formats.page import Encoding
 from srflow.formats.reading import open_image
-from srflow.formats.staging import refuse_existing, staged
 from srflow.formats.table import format_to_write
 from srflow.formats.writing import prepare_pages, write_pages
 from srflow.jobs.job import CancelledError, Job, Result
-from srflow.jobs.pages import output_raster, prepare_input, repeat_pixels, stored_options
-from srflow.raster import Raster
+from srflow.jobs.pages import plan_page
+from srflow.jobs.streaming import Progress, Stream
 from srflow.registry import plugins
-from srflow.upscaler import Upscaler
 
 logger = logging.getLogger(__name__)
-
-#: Called on the job's thread with the output pixels that are done and their total.
-Progress = Callable[[int, int], object]
 
 
 def run_job(
@@ -70,19 +63,20 @@ def run_job(
         raise UsageError(f"the output would replace the input {job.source}")
     if not job.overwrite:
         refuse_existing(job.target)
-    run = _Run(job, progress, cancel)
-    encoding = Encoding(job.file_options, job.options.thread_count, run.warn, run.checkpoint)
-    with ExitStack() as outer:
-        with open_image(job.source, max_pixels=job.file_options.max_pixels) as pages, run.streams:
-            pages = [prepare_input(p, file_format, job.options, job.file_options) for p in pages]
-            outputs = prepare_pages(
-                [run.output_page(page) for page in pages], file_format, encoding
-            )
-            stage = outer.enter_context(staged(job.target))
+    stream = Stream(progress, cancel)
+    encoding = Encoding(job.file_options, job.options.thread_count, stream.warn, stream.checkpoint)
+    with ExitStack() as staging:
+        with (
+            open_image(job.source, max_pixels=job.file_options.max_pixels) as pages,
+            closing(stream),
+        ):
+            outputs = [stream.add(plan_page(page, job)) for page in pages]
+            outputs = prepare_pages(outputs, file_format, encoding)
+            stage = staging.enter_context(staged(job.target))
             write_pages(stage.path, outputs, file_format, encoding)
         if fsync:
             stage.sync()
-        run.checkpoint()
+        stream.checkpoint()
         if before_commit:
             before_commit(stage.path)
         stage.commit(overwrite=job.overwrite, fsync=fsync)
@@ -94,10 +88,10 @@ def run_job(
         width=outputs[0].raster.width,
         height=outputs[0].raster.height,
         pages=len(outputs),
-        method=run.method,
-        source_kind=run.source_kind,
+        method=stream.method,
+        source_kind=stream.source_kind,
         seconds=time.perf_counter() - started,
-        warnings=tuple(run.warnings),
+        warnings=tuple(stream.warnings),
     )
 
 
@@ -128,73 +122,12 @@ def is_finished(job: Job) -> bool:
         return True
     try:
         with open_image(job.source, max_pixels=job.file_options.max_pixels) as pages:
-            page = prepare_input(pages[0], file_format, job.options, job.file_options)
-            expected = output_raster(page, job.options)
-        with open_image(job.target, max_pixels=_ANY_SIZE) as pages:
+            expected = plan_page(pages[0], job).raster
+        with open_image(job.target, max_pixels=sys.maxsize) as pages:
             found = pages[0].raster
     except SrflowError:
         return False
     return sorted(found.shape[:2]) == sorted(expected.shape[:2])  # AVIF is read upright.
-
-
-_ANY_SIZE = 2**63
-
-
-@dataclass
-class _Run:
-    """The state of a job while its pages stream."""
-
-    job: Job
-    progress: Progress | None
-    cancel: threading.Event | None
-    streams: ExitStack = field(default_factory=ExitStack)
-    warnings: list[str] = field(default_factory=list)
-    method: str | None = None
-    source_kind: str | None = None
-    done: int = 0
-    total: int = 0
-
-    def output_page(self, page: Page) -> OutputPage:
-        """Describe a page's output. No pixel is read until its first strip is taken."""
-        raster = output_raster(page, self.job.options)
-        metadata = page.metadata.resized(page.raster, raster, self.job.file_options)
-        if not self.job.file_options.strip:
-            metadata = replace(metadata, software="srflow")
-        for warning in metadata.warnings:
-            self.warn(warning)
-        self.total += raster.height * raster.width
-        strips = self.streams.enter_context(closing(self._watched_strips(page, raster)))
-        return OutputPage(raster, strips, metadata)
-
-    def warn(self, message: str) -> None:
-        """Note something that the output loses."""
-        if message not in self.warnings:
-            self.warnings.append(message)
-
-    def checkpoint(self) -> None:
-        """Report progress, and stop if the job was cancelled."""
-        if self.progress:
-            self.progress(self.done, self.total)
-        if self.cancel and self.cancel.is_set():
-            raise CancelledError(self.job.source)
-
-    def _watched_strips(self, page: Page, raster: Raster) -> Generator[NDArray[Any]]:
-        self.checkpoint()
-        with closing(self._strips(page, raster)) as strips:
-            for strip in strips:
-                self.done += len(strip) * raster.width
-                self.checkpoint()
-                yield strip
-
-    def _strips(self, page: Page, raster: Raster) -> Generator[NDArray[Any]]:
-        if page.metadata.classes:
-            self.warn("a map's palette holds class codes, which are repeated, not interpolated")
-            self.method = self.method or "nearest"
-            return repeat_pixels(page, raster)
-        upscaler = Upscaler(page.raster, page.pixels, stored_options(page, self.job.options))
-        if self.method is None:
-            self.method, self.source_kind = upscaler.method, upscaler.source
-        return upscaler.strips(page.pixels)
 
 
 def _announce(job: Job) -> None:

@@ -9,7 +9,8 @@ from typing import Any
 from srflow.formats.options import FileOptions
 from srflow.jobs.job import Job, Result
 from srflow.jobs.naming import default_target
-from srflow.jobs.runner import Progress, run_job
+from srflow.jobs.runner import run_job
+from srflow.jobs.streaming import Progress
 from srflow.model import Model
 from srflow.options import Options
 

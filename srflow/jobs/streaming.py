@@ -1,0 +1,89 @@
+"""Feed a job's pages through the engine as the writer takes their strips."""
+
+import threading
+from collections.abc import Callable, Generator
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from srflow.formats.page import OutputPage, Page
+from srflow.formats.strips import rows_per_piece
+from srflow.jobs.job import CancelledError
+from srflow.jobs.pages import PagePlan
+from srflow.raster import Raster
+from srflow.upscaler import Upscaler
+
+#: Called on the job's thread with the output pixels that are done and their total.
+Progress = Callable[[int, int], object]
+
+
+@dataclass
+class Stream:
+    """A job under way: how far it is, what the engine chose, and what the output loses."""
+
+    progress: Progress | None = None
+    cancel: threading.Event | None = None
+    warnings: list[str] = field(default_factory=list)
+    method: str | None = None
+    source_kind: str | None = None
+    _done: int = 0
+    _total: int = 0
+    _generators: ExitStack = field(default_factory=ExitStack)
+
+    def add(self, plan: PagePlan) -> OutputPage:
+        """Give a page for the writer. No pixel is read until its first strip is taken."""
+        for warning in plan.metadata.warnings:
+            self.warn(warning)
+        self._total += plan.raster.height * plan.raster.width
+        strips = self._generators.enter_context(closing(self._watched_strips(plan)))
+        return OutputPage(plan.raster, strips, plan.metadata)
+
+    def warn(self, message: str) -> None:
+        """Note something that the output loses."""
+        if message not in self.warnings:
+            self.warnings.append(message)
+
+    def checkpoint(self) -> None:
+        """Report progress, and stop if the job was cancelled."""
+        if self.progress:
+            self.progress(self._done, self._total)
+        if self.cancel and self.cancel.is_set():
+            raise CancelledError
+
+    def close(self) -> None:
+        """Stop the engine's threads."""
+        self._generators.close()
+
+    def _watched_strips(self, plan: PagePlan) -> Generator[NDArray[Any]]:
+        self.checkpoint()
+        with closing(self._strips(plan)) as strips:
+            for strip in strips:
+                self._done += len(strip) * plan.raster.width
+                self.checkpoint()
+                yield strip
+
+    def _strips(self, plan: PagePlan) -> Generator[NDArray[Any]]:
+        page = plan.page
+        if page.metadata.classes:
+            self.warn("a map's palette holds class codes, which are repeated, not interpolated")
+            self.method = self.method or "nearest"
+            return _repeat_pixels(page, plan.raster)
+        upscaler = Upscaler(page.raster, page.pixels, plan.options)
+        if self.method is None:
+            self.method, self.source_kind = upscaler.method, upscaler.source
+        return upscaler.strips(page.pixels)
+
+
+def _repeat_pixels(page: Page, output: Raster) -> Generator[NDArray[Any]]:
+    """Yield strips in which each pixel copies the nearest input pixel."""
+    height, width, _ = page.raster.shape
+    rows = (2 * np.arange(output.height) + 1) * height // (2 * output.height)
+    columns = (2 * np.arange(output.width) + 1) * width // (2 * output.width)
+    step = rows_per_piece(output)
+    for top in range(0, output.height, step):
+        wanted = rows[top : top + step]
+        window = page.pixels[int(wanted[0]) : int(wanted[-1]) + 1, 0:width]
+        yield window.take(columns, axis=1)[wanted - wanted[0]]
