@@ -7,9 +7,9 @@ A lock in that folder tells a running job from one that was killed.
 import errno
 import os
 import shutil
-import tempfile
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,6 +18,9 @@ from filelock import FileLock
 _PREFIX, _SUFFIX = ".srflow-", ".tmp"
 # Neither name looks like an image's, so no other program's search picks them up.
 _OUTPUT, _LOCK = ".partial", ".lock"
+_LOCKING_SECONDS = 0.2
+
+_open_folders: set[Path] = set()
 
 
 @dataclass(frozen=True)
@@ -56,12 +59,15 @@ class Stage:
 def staged(target: Path) -> Iterator[Stage]:
     """Make room for an output, and remove whatever of it was not committed."""
     target.parent.mkdir(parents=True, exist_ok=True)
-    folder = Path(tempfile.mkdtemp(_SUFFIX, _PREFIX, target.parent))
+    folder = target.parent / f"{_PREFIX}{os.urandom(8).hex()}{_SUFFIX}"
+    _open_folders.add(folder)
     try:
+        folder.mkdir()
         with FileLock(folder / _LOCK):
             yield Stage(folder / _OUTPUT, target)
     finally:
         shutil.rmtree(folder, ignore_errors=True)
+        _open_folders.discard(folder)
 
 
 @contextmanager
@@ -85,12 +91,28 @@ def is_temporary(name: str) -> bool:
 
 def remove_stale(folder: Path, *, recursive: bool = False) -> None:
     """Remove what killed jobs left in a folder. The files of running jobs stay."""
+    unlocked: list[Path] = []
     for parent, children, _ in os.walk(folder):
-        for name in filter(is_temporary, children):
-            with suppress(OSError):  # It is locked, gone or another user's.
-                FileLock(Path(parent, name, _LOCK), blocking=False).acquire().lock.release()
-                shutil.rmtree(Path(parent, name))
+        unlocked += filter(_is_unlocked, (Path(parent, n) for n in children if is_temporary(n)))
         children[:] = [name for name in children if recursive and not name.startswith(".")]
+    if not all((each / _OUTPUT).exists() for each in unlocked):
+        time.sleep(_LOCKING_SECONDS)  # A job may have made its folder and be about to lock it.
+    for stale in filter(_is_unlocked, unlocked):
+        shutil.rmtree(stale, ignore_errors=True)
+
+
+def abandon_all() -> None:
+    """Remove this process's unfinished outputs from under their jobs, before it ends abruptly."""
+    for folder in list(_open_folders):
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _is_unlocked(folder: Path) -> bool:
+    try:
+        with FileLock(folder / _LOCK, blocking=False):
+            return True
+    except OSError:  # It is locked, or another user's.
+        return False
 
 
 def _is_same_small_file(first: Path, second: Path) -> bool:

@@ -23,7 +23,9 @@ _FAILURES_REPEATED = 20
 def printable(text: object) -> str:
     """Escape the control characters and stray bytes that a file name can hold."""
     unsafe = r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]"
-    return re.sub(unsafe, lambda match: ascii(match[0])[1:-1], str(text))
+    # Under an ASCII locale, a name in UTF-8 arrives as stray bytes.
+    decoded = str(text).encode(errors="surrogateescape").decode(errors="surrogateescape")
+    return re.sub(unsafe, lambda match: ascii(match[0])[1:-1], decoded)
 
 
 def describe(result: Result) -> str:
@@ -66,13 +68,17 @@ class Report:
         return self
 
     def __exit__(self, kind: object, *_: object) -> None:
-        if self._bar:
-            self._bar.stop()
+        self.close()
         if kind is None and self._file_count > 1:
             counts = (f"{self._statuses[each]} {each}" for each in ("done", "skipped", "failed"))
             click.echo(f"{self._file_count} files: {', '.join(counts)}", err=True)
             for result in self.failures[:_FAILURES_REPEATED]:
                 click.echo(f"  failed: {printable(result.source)}", err=True)
+
+    def close(self) -> None:
+        """Take the bar off the terminal."""
+        if self._bar:
+            self._bar.stop()
 
     def advance(self, job: Job, done: int, total: int) -> None:
         """Take a running job's progress, from any thread."""

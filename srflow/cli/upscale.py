@@ -2,7 +2,8 @@
 
 import os
 import signal
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -11,6 +12,8 @@ import click
 from srflow.cli.shared import option, upscaling_options
 from srflow.formats.options import FileOptions
 from srflow.options import Options
+
+_UNWINDING_SECONDS = 0.4
 
 
 @click.command("upscale")
@@ -52,8 +55,8 @@ def command(
         hint = "" if recursive else "; -r searches subfolders"
         raise click.ClickException(f"found no images in {', '.join(map(str, inputs))}{hint}")
     with (
-        _ending_by_signal(),
         Report(jobs, as_json=as_json) as report,
+        _ending_on_signal(report.close),
         closing(run_batch(jobs, progress=report.advance)) as results,
     ):
         for result in results:
@@ -63,21 +66,29 @@ def command(
 
 
 @contextmanager
-def _ending_by_signal() -> Iterator[None]:
-    """Clean up on Ctrl-C or SIGTERM and then die of it, so that a calling script stops too."""
+def _ending_on_signal(restore_terminal: Callable[[], None]) -> Iterator[None]:
+    """On Ctrl-C or SIGTERM, let the jobs unwind, but do not wait for one inside a codec."""
+    from srflow.atomic import abandon_all
+
     received: list[int] = []
+
+    def end() -> None:
+        abandon_all()
+        restore_terminal()
+        click.echo("Interrupted. Finished files are kept.", err=True)
+        os._exit(128 + received[0])
 
     def interrupt(number: int, _frame: object) -> None:
         received.append(number)
-        raise KeyboardInterrupt
+        if len(received) == 1:
+            threading.Timer(_UNWINDING_SECONDS, end).start()
+            raise KeyboardInterrupt
 
     previous = {each: signal.signal(each, interrupt) for each in (signal.SIGINT, signal.SIGTERM)}
     try:
         yield
-    except KeyboardInterrupt:
-        click.echo("Interrupted. Finished files are kept.", err=True)
-        signal.signal(received[0], signal.SIG_DFL)
-        os.kill(os.getpid(), received[0])
     finally:
+        if received:
+            end()
         for number, handler in previous.items():
             signal.signal(number, handler)

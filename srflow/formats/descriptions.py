@@ -2,9 +2,15 @@
 
 import json
 import re
+from collections.abc import Callable
+from dataclasses import replace
 
 from srflow.raster import Raster
 
+#: Gives the output's raster for an input's.
+Resize = Callable[[Raster], Raster]
+
+_OME_PIXELS = re.compile(r"<(?:\w+:)?Pixels\s[^>]*>")
 _OME_SIZE = re.compile(r"""(\s(Physical)?Size([XY])=["'])([^"']+)""")
 _OME_SHAPE = re.compile(r"<(?:\w+:)?(?:Rectangle|Ellipse|Point|Line|Poly\w+|Label|Mask)\s[^>]*>")
 _OME_COORDINATE = re.compile(r"""(\s([XY][12]?|Radius[XY]|Width|Height)=["'])([^"']+)""")
@@ -23,7 +29,7 @@ def is_imagej(text: str | None) -> bool:
 
 def is_shaped(text: str | None) -> bool:
     """Tell whether a description is the JSON in which tifffile records an array's shape."""
-    return bool(text and text.startswith("{") and '"shape":' in text)
+    return bool(text and text.startswith("{") and '"shape": [' in text)
 
 
 def is_structured(text: str | None) -> bool:
@@ -31,27 +37,43 @@ def is_structured(text: str | None) -> bool:
     return is_ome(text) or is_imagej(text) or is_shaped(text)
 
 
-def resize_description(text: str, old: Raster, new: Raster) -> str:
+def resize_description(text: str, old: Raster, resize: Resize) -> str:
     """Rewrite the pixel counts and pixel sizes in a description. Free text stays as it is."""
-    scale = {"X": new.width / old.width, "Y": new.height / old.height}
     if is_ome(text):
-        return _resize_ome(text, scale)
+        xml = _OME_PIXELS.sub(lambda match: _resize_ome_pixels(match[0], old, resize), text)
+        return _resize_ome_shapes(xml, _scales(old, resize))
     if is_imagej(text):  # Its pixel size is in the resolution tags; its origin is in pixels.
+        scale = _scales(old, resize)
         return re.sub(
             r"(?m)^([xy])origin=(\S+)",
             lambda match: f"{match[1]}origin={float(match[2]) * scale[match[1].upper()]}",
             text,
         )
-    return _resize_shape(text, old, new) if is_shaped(text) else text
+    return _resize_shape(text, old, resize(old)) if is_shaped(text) else text
 
 
-def _resize_ome(xml: str, scale: dict[str, float]) -> str:
+def _scales(old: Raster, resize: Resize) -> dict[str, float]:
+    new = resize(old)
+    return {"X": new.width / old.width, "Y": new.height / old.height}
+
+
+def _resize_ome_pixels(element: str, first: Raster, resize: Resize) -> str:
+    """Rewrite the attributes of one of the file's images, which may differ in size."""
+    sizes = {
+        axis: int(n) for _, is_physical, axis, n in _OME_SIZE.findall(element) if not is_physical
+    }
+    scale = _scales(replace(first, height=sizes["Y"], width=sizes["X"]), resize)
+
     def size(match: re.Match[str]) -> str:
         start, is_physical, axis, value = match.groups()
-        if is_physical:
-            return f"{start}{float(value) / scale[axis]}"
-        return f"{start}{round(int(value) * scale[axis])}"
+        number = float(value) / scale[axis] if is_physical else round(int(value) * scale[axis])
+        return f"{start}{number}"
 
+    element = element.replace('BigEndian="true"', 'BigEndian="false"')
+    return _OME_SIZE.sub(size, element.replace('Type="bit"', 'Type="uint8"'))
+
+
+def _resize_ome_shapes(xml: str, scale: dict[str, float]) -> str:
     def coordinate(match: re.Match[str]) -> str:
         axis = "X" if "X" in match[2] or match[2] == "Width" else "Y"
         return f"{match[1]}{float(match[3]) * scale[axis]}"
@@ -63,7 +85,6 @@ def _resize_ome(xml: str, scale: dict[str, float]) -> str:
         element = _OME_COORDINATE.sub(coordinate, match[0])
         return re.sub(r"""\sPoints=["'][^"']*""", lambda m: _OME_POINT.sub(point, m[0]), element)
 
-    xml = re.sub(r"<(?:\w+:)?Pixels\s[^>]*>", lambda match: _OME_SIZE.sub(size, match[0]), xml)
     return _OME_SHAPE.sub(shape, xml)
 
 
@@ -72,7 +93,10 @@ def _resize_shape(text: str, old: Raster, new: Raster) -> str:
         record = json.loads(text)
     except ValueError:
         return text
-    shape = record["shape"]
+    record.pop("truncated", None)
+    shape = record.get("shape", [])
+    if len(record) == 1 and shape == list(old.shape[: 3 if old.bands > 1 else 2]):
+        return ""  # It says no more than the page does.
     for axis in reversed(range(len(shape) - 1)):
         is_plane = shape[axis : axis + 2] == [old.height, old.width]
         if is_plane and (old.bands == 1 or shape[axis + 2 :] == [old.bands]):

@@ -1,11 +1,8 @@
-"""Where a map lies: GeoTIFF tags and world files, and both at another pixel size."""
+"""Where a map lies, and how to say the same with smaller pixels."""
 
 import re
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any, Self
-
-from srflow.errors import ImageError
 
 PIXEL_SCALE, TIE_POINTS, TRANSFORMATION = 33550, 33922, 34264
 KEYS, KEY_NUMBERS, KEY_TEXTS = 34735, 34736, 34737
@@ -29,11 +26,24 @@ World = tuple[float, ...]
 
 @dataclass(frozen=True)
 class Georeference:
-    """A map's GeoTIFF tags by code, and the world file and projection file beside it."""
+    """What places a map on the ground.
+
+    Attributes
+    ----------
+    tags : dict
+        The values of its GeoTIFF tags, by code.
+    world : tuple of float
+        The six numbers of its world file, or none.
+    projection : bytes, optional
+        Its ``.prj`` file.
+    auxiliary : str, optional
+        The coordinate system and transform from GDAL's ``.aux.xml`` file.
+    """
 
     tags: dict[int, Any] = field(default_factory=dict)
     world: World = ()
     projection: bytes | None = None
+    auxiliary: str | None = None
 
     def scaled(self, across: float, down: float) -> Self:
         """Cover the same ground with `across` times the columns and `down` times the rows."""
@@ -45,7 +55,7 @@ class Georeference:
         if TIE_POINTS in tags:
             points = list(tags[TIE_POINTS])
             if PIXEL_SCALE in tags and len(points) == 6:  # Readers expect it to stay at 0, 0.
-                x, y = _scale_world(self._world_of_tags(), across, down, 0.5, origin)[4:]
+                x, y = _scale_world(self.world_of_tags(), across, down, 0.5, origin)[4:]
                 points = [0, 0, points[2], x, y, points[5]]
             else:
                 points[0::6] = [(column + origin) * across - origin for column in points[0::6]]
@@ -64,24 +74,10 @@ class Georeference:
         if GDAL_METADATA in tags:
             tags[GDAL_METADATA] = _STATISTICS.sub("", tags[GDAL_METADATA])
         world = _scale_world(self.world, across, down, 0.5, 0.5) if self.world else ()
-        return replace(self, tags=tags, world=world)
+        auxiliary = self.auxiliary and _scale_auxiliary(self.auxiliary, across, down)
+        return replace(self, tags=tags, world=world, auxiliary=auxiliary)
 
-    def write_sidecars(self, path: Path, image_suffix: str, *, tags_kept: bool) -> None:
-        """Write the world file, made from the tags if the image could not keep those."""
-        world = self.world if tags_kept else self._world_of_tags() or self.world
-        if world:
-            lines = "".join(f"{number:.17g}\n" for number in world)
-            Path(f"{path}{_world_suffix(image_suffix)}").write_text(lines, encoding="ascii")
-        if self.projection:
-            Path(f"{path}.prj").write_bytes(self.projection)
-
-    def _origin(self) -> float:
-        """Tell how far into the first pixel the tags' position 0 lies."""
-        keys = self.tags.get(KEYS, ())
-        values = dict(zip(keys[4::4], keys[7::4], strict=False))
-        return 0.5 if values.get(_RASTER_TYPE_KEY) == _PIXEL_IS_POINT else 0.0
-
-    def _world_of_tags(self) -> World:
+    def world_of_tags(self) -> World:
         """Express the tags as a world file, which is empty if they are not affine."""
         if PIXEL_SCALE in self.tags and len(self.tags.get(TIE_POINTS, ())) == 6:
             width, height, *_ = self.tags[PIXEL_SCALE]
@@ -93,38 +89,19 @@ class Georeference:
             return ()
         return _scale_world(world, 1, 1, self._origin(), 0.5)
 
-
-def read_sidecars(image: Path, known: Georeference | None) -> Georeference | None:
-    """Add the world file and the projection file beside an image, if it has a world file."""
-    usual = (_world_suffix(image.suffix), f"{image.suffix}w", ".wld")
-    world_file = _sidecar(image, *usual) if image.suffix else None
-    if world_file is None:
-        return known
-    projection = _sidecar(image, ".prj")
-    return replace(
-        known or Georeference(),
-        world=_parse_world(world_file),
-        projection=projection.read_bytes() if projection else None,
-    )
+    def _origin(self) -> float:
+        """Tell how far into the first pixel the tags' position 0 lies."""
+        keys = self.tags.get(KEYS, ())
+        values = dict(zip(keys[4::4], keys[7::4], strict=False))
+        return 0.5 if values.get(_RASTER_TYPE_KEY) == _PIXEL_IS_POINT else 0.0
 
 
-def _world_suffix(image_suffix: str) -> str:
-    return f"{image_suffix[:2]}{image_suffix[-1:]}w"
+def _scale_auxiliary(xml: str, across: float, down: float) -> str:
+    def transform(match: re.Match[str]) -> str:
+        x, a, b, y, d, e = map(float, match[0].split(","))
+        return f"{x}, {a / across}, {b / down}, {y}, {d / across}, {e / down}"
 
-
-def _sidecar(image: Path, *suffixes: str) -> Path | None:
-    names = (image.with_suffix(case(each)) for each in suffixes for case in (str.lower, str.upper))
-    return next(filter(Path.is_file, names), None)
-
-
-def _parse_world(path: Path) -> World:
-
-    data = path.read_bytes()
-    text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8", "ignore")
-    numbers = re.findall(r"(?<![\w.])[-+]?\d*\.?\d+(?:[eE][-+]?\d+)?", text.replace(",", "."))
-    if len(numbers) < 6:
-        raise ImageError(f"its world file {path.name} does not hold six numbers")
-    return tuple(map(float, numbers[:6]))
+    return re.sub(r"(?<=<GeoTransform>)[^<]+", transform, xml)
 
 
 def _world_of_matrix(matrix: list[float]) -> World:

@@ -4,6 +4,7 @@ A JPEG may restart its entropy coder after any number of blocks. So bands of row
 separate JPEGs, and their scans are joined with restart markers into one ordinary baseline file.
 """
 
+import re
 import struct
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
@@ -30,6 +31,8 @@ _XMP = b"http://ns.adobe.com/xap/1.0/\0"
 _EXTENDED_XMP = b"http://ns.adobe.com/xmp/extension/\0"
 _ICC = b"ICC_PROFILE\0"
 _IPTC_RESOURCE = 0x0404
+#: What phones append to the picture, and how its XMP gives that away.
+_APPENDED = {"HDR gain map": rb"hdrgm:", "video": rb"(MotionPhoto|MicroVideo)(=.|>)1"}
 #: From this quality on, colour is stored at full resolution, as libvips and Photoshop do.
 _FULL_CHROMA_QUALITY = 90
 
@@ -53,6 +56,11 @@ def read(path: Path, resources: ExitStack) -> list[Page]:
         xmp=info.get("xmp"),
         iptc=info.get("photoshop", {}).get(_IPTC_RESOURCE),
         resolution=None if density == (1, 1) else stated,
+        warnings=tuple(
+            f"its {name} is not carried over"
+            for name, pattern in _APPENDED.items()
+            if re.search(pattern, info.get("xmp", b""))
+        ),
         jpeg_segments=tuple(
             (_COMMENT if name == "COM" else _APP1, payload)
             for name, payload in header.applist
@@ -159,8 +167,6 @@ def _metadata_segments(metadata: Metadata, encoding: Encoding) -> Iterator[bytes
         for number, part in enumerate(parts, 1):
             yield _segment(_APP2, _ICC + bytes((number, len(parts))) + part)
     yield from (_segment(*segment) for segment in metadata.jpeg_segments)
-    if metadata.software and all(marker != _COMMENT for marker, _ in metadata.jpeg_segments):
-        yield _segment(_COMMENT, metadata.software.encode())
 
 
 def _density(resolution: Resolution | None) -> bytes:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
 
 from srflow.formats import exif
-from srflow.formats.descriptions import is_structured, resize_description
+from srflow.formats.descriptions import Resize, is_structured, resize_description
 from srflow.formats.geo import Georeference
 from srflow.formats.options import FileOptions
 from srflow.raster import Raster
@@ -53,9 +53,11 @@ class Metadata:
 
     Attributes
     ----------
-    colour : {"cmyk", "lab"}, optional
+    colour : {"cmyk", "lab", "negative"}, optional
         The colour space, unless it is grey, RGB or unnamed bands. CMYK counts ink from 0. The
-        a and b of Lab are offset by half the type's range.
+        a and b of Lab are offset by half the type's range. Negative grey has 0 for white.
+    extra_samples : tuple of int
+        TIFF's meaning of each band after the colours.
     lossy : bool
         Whether the pixels were compressed with loss.
     classes : bool
@@ -84,7 +86,8 @@ class Metadata:
         What the reader had to leave behind.
     """
 
-    colour: Literal["cmyk", "lab"] | None = None
+    colour: Literal["cmyk", "lab", "negative"] | None = None
+    extra_samples: tuple[int, ...] = ()
     lossy: bool = False
     classes: bool = False
     colormap: Any = None
@@ -138,8 +141,9 @@ class Metadata:
             software=None,
         )
 
-    def resized(self, old: Raster, new: Raster, options: FileOptions) -> Self:
-        """Describe the same scene, sampled with the size of `new` in place of `old`."""
+    def resized(self, old: Raster, resize: Resize, options: FileOptions) -> Self:
+        """Describe the same scene, sampled at the size that `resize` gives for `old`."""
+        new = resize(old)
         across, down = new.width / old.width, new.height / old.height
         before = after = self.resolution
         if not isinstance(options.dpi, str):
@@ -154,7 +158,7 @@ class Metadata:
             and _resize_exif(self.exif, new, (across, down), after, self.orientation),
             xmp=self.xmp and _resize_xmp(self.xmp, (across, down), denser),
             georeference=self.georeference and self.georeference.scaled(across, down),
-            description=self.description and resize_description(self.description, old, new),
+            description=self.description and resize_description(self.description, old, resize),
         )
 
 

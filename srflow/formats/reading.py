@@ -11,9 +11,9 @@ from typing import Any
 from numpy.typing import NDArray
 
 from srflow.errors import ImageError
-from srflow.formats import geo
 from srflow.formats.limits import check_input
 from srflow.formats.page import Page, Reader, decoding
+from srflow.formats.sidecars import read_sidecars
 from srflow.formats.table import format_of_file
 from srflow.raster import Raster
 
@@ -55,7 +55,7 @@ def open_image(
             with decoding():
                 first, *others = read(path, resources)
             check_input([first, *others], max_pixels)
-            place = geo.read_sidecars(path, first.metadata.georeference)
+            place = read_sidecars(path, first.metadata.georeference)
             yield [replace(first, metadata=replace(first.metadata, georeference=place)), *others]
     except ImageError as error:
         error.args = (f"{path}: {error}",)

@@ -14,6 +14,7 @@ from srflow.formats.limits import check_output
 from srflow.formats.metadata import Metadata
 from srflow.formats.options import FileOptions
 from srflow.formats.page import Encoding, OutputPage, Writer
+from srflow.formats.sidecars import write_sidecars
 from srflow.formats.table import Format, format_to_write
 from srflow.options import available_cores
 from srflow.raster import describe_array
@@ -27,15 +28,14 @@ def prepare_pages(
     return conform(pages, file_format, encoding.warn)
 
 
-def write_pages(
-    path: Path, pages: Sequence[OutputPage], file_format: Format, encoding: Encoding
-) -> None:
-    """Write prepared pages, and their world file, under the temporary name `path`."""
+def write_pages(path: Path, name: str, pages: Sequence[OutputPage], encoding: Encoding) -> None:
+    """Write prepared pages and their sidecars at the temporary `path`, to be renamed to `name`."""
+    file_format = format_to_write(name)
     assert file_format.writer is not None
     write: Writer = pkgutil.resolve_name(file_format.writer)
     write(path, pages, encoding)
     if place := pages[0].metadata.georeference:
-        place.write_sidecars(path, file_format.suffixes[0], tags_kept=file_format.name == "TIFF")
+        write_sidecars(path, Path(name).suffix, place, tags_kept=file_format.name == "TIFF")
 
 
 def write_image(
@@ -66,4 +66,4 @@ def write_image(
     page = OutputPage(raster, iter([strip]), metadata or Metadata())
     pages = prepare_pages([page], file_format, encoding)
     with replacing(path) as temporary:
-        write_pages(temporary, pages, file_format, encoding)
+        write_pages(temporary, path.name, pages, encoding)

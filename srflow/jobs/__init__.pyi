@@ -9,6 +9,7 @@ from .naming import default_folder as default_folder
 from .naming import output_name as output_name
 from .planning import plan_jobs as plan_jobs
 from .runner import attempt_job as attempt_job
+from .runner import explain as explain
 from .runner import is_finished as is_finished
 from .runner import run_job as run_job
 from .single import upscale_file as upscale_file

@@ -1,11 +1,13 @@
 """Settle the size, orientation and metadata of each page's output."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from srflow.assembly import own_model
 from srflow.formats.limits import check_held
 from srflow.formats.metadata import Metadata
 from srflow.formats.page import DecodedOnDemand, Page
@@ -60,10 +62,19 @@ def plan_page(page: Page, job: Job) -> PagePlan:
         page = _upright(page)
     if page.metadata.orientation in _SIDEWAYS:
         options = replace(options, width=options.height, height=options.width)
-    height, width = output_size(page.raster, options)
-    raster = replace(page.raster, height=height, width=width, jpeg_table=None)
+    resize = partial(_resize, options=options)
     metadata = page.metadata.stripped() if file_options.strip else page.metadata
-    return PagePlan(page, options, raster, metadata.resized(page.raster, raster, file_options))
+    if not file_options.strip:
+        model = own_model(options)
+        metadata = replace(metadata, software=f"srflow {model.method if model else options.method}")
+    return PagePlan(
+        page, options, resize(page.raster), metadata.resized(page.raster, resize, file_options)
+    )
+
+
+def _resize(raster: Raster, options: Options) -> Raster:
+    height, width = output_size(raster, options)
+    return replace(raster, height=height, width=width, jpeg_table=None)
 
 
 def _upright(page: Page) -> Page:

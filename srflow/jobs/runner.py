@@ -5,13 +5,14 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from contextlib import ExitStack, closing
+from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
 from pathlib import Path
 
 from srflow.atomic import refuse_existing, staged
 from srflow.errors import ImageError, SrflowError, UsageError
 from srflow.formats.page import Encoding
 from srflow.formats.reading import open_image
+from srflow.formats.sidecars import sidecars, world_suffix
 from srflow.formats.table import format_to_write
 from srflow.formats.writing import prepare_pages, write_pages
 from srflow.jobs.job import CancelledError, Job, Result
@@ -27,7 +28,7 @@ def run_job(
     *,
     progress: Progress | None = None,
     cancel: threading.Event | None = None,
-    before_commit: Callable[[Path], object] | None = None,
+    around_commit: Callable[[Path], AbstractContextManager[object]] = nullcontext,
     fsync: bool = False,
 ) -> Result:
     """Upscale one file. If this raises, nothing is left behind.
@@ -39,10 +40,11 @@ def run_job(
         Called with the output pixels that are done and their total, first with 0.
     cancel : threading.Event, optional
         Set it to stop the job within a strip.
-    before_commit : callable, optional
-        Called with the temporary file once it is whole, before it is renamed. Raise to veto that.
+    around_commit : callable, optional
+        Takes the temporary file once it is whole, and gives a context manager inside which it is
+        renamed. Raise on entry to veto that.
     fsync : bool
-        Have the output on the disk before `before_commit`, and its name before returning.
+        Have the output on the disk before that context is entered, and its name before it is left.
 
     Raises
     ------
@@ -59,8 +61,7 @@ def run_job(
     """
     started = time.perf_counter()
     file_format = format_to_write(job.target.name)
-    if job.target.exists() and job.target.samefile(job.source):
-        raise UsageError(f"the output would replace the input {job.source}")
+    _protect_input(job)
     if not job.overwrite:
         refuse_existing(job.target)
     stream = Stream(progress, cancel)
@@ -72,14 +73,14 @@ def run_job(
         ):
             outputs = [stream.add(plan_page(page, job)) for page in pages]
             outputs = prepare_pages(outputs, file_format, encoding)
+            stream.checkpoint()
             stage = staging.enter_context(staged(job.target))
-            write_pages(stage.path, outputs, file_format, encoding)
+            write_pages(stage.path, job.target.name, outputs, encoding)
         if fsync:
             stage.sync()
         stream.checkpoint()
-        if before_commit:
-            before_commit(stage.path)
-        stage.commit(overwrite=job.overwrite, fsync=fsync)
+        with around_commit(stage.path):
+            stage.commit(overwrite=job.overwrite, fsync=fsync)
     _announce(job)
     return Result(
         job.source,
@@ -107,7 +108,7 @@ def attempt_job(
         raise
     except Exception as error:
         logger.debug("%s failed", job.source, exc_info=True)
-        return Result(job.source, job.target, "failed", error=_explain(job, error))
+        return Result(job.source, job.target, "failed", error=explain(job, error))
 
 
 def is_finished(job: Job) -> bool:
@@ -130,6 +131,14 @@ def is_finished(job: Job) -> bool:
     return sorted(found.shape[:2]) == sorted(expected.shape[:2])  # AVIF is read upright.
 
 
+def _protect_input(job: Job) -> None:
+    if job.target.exists() and job.target.samefile(job.source):
+        raise UsageError(f"the output would replace the input {job.source}")
+    world_file = job.target.with_suffix(world_suffix(job.target.suffix))
+    if world_file.exists() and any(map(world_file.samefile, sidecars(job.source))):
+        raise UsageError(f"the output's world file would replace the input's, {world_file}")
+
+
 def _announce(job: Job) -> None:
     try:
         plugins().hook.srflow_file_done(source=job.source, target=job.target)
@@ -137,7 +146,8 @@ def _announce(job: Job) -> None:
         logger.warning("A plugin failed on %s: %s: %s", job.target, type(error).__name__, error)
 
 
-def _explain(job: Job, error: Exception) -> str:
+def explain(job: Job, error: Exception) -> str:
+    """Say in one line, which names the input, why a job failed."""
     if isinstance(error, ImageError):
         return str(error)
     if isinstance(error, FileExistsError) and error.filename == str(job.target):

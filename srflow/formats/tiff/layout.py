@@ -67,9 +67,11 @@ def _stated_pages(file: TiffFile, page: TiffPage) -> int:
 
 def _is_reduced(page: TiffPage, full: TiffPage | None) -> bool:
     """Tell whether a directory is a smaller copy, which some pyramids leave unflagged."""
+    if page.parent.is_ome:  # Its XML counts every directory, and its levels hang below them.
+        return False
     if page.is_reduced or full is None:
         return page.is_reduced
-    if page.subfiletype & FILETYPE.PAGE or page.parent.is_ome or page.is_shaped:
+    if page.subfiletype & FILETYPE.PAGE or page.is_shaped:
         return False
     factor = round(full.imagewidth / page.imagewidth)
     return (

@@ -22,7 +22,8 @@ from srflow.raster import Raster
 _GREY = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE)
 _RGB = (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR)
 _LAB = (PHOTOMETRIC.CIELAB, PHOTOMETRIC.ICCLAB)
-_ALPHAS: dict[int, Literal["straight", "premultiplied"]] = {
+_Alpha = Literal["straight", "premultiplied"]
+_ALPHAS: dict[int, _Alpha] = {
     EXTRASAMPLE.UNASSALPHA: "straight",
     EXTRASAMPLE.ASSOCALPHA: "premultiplied",
 }
@@ -59,9 +60,8 @@ class _TiffPixels:
             samples = samples.view(np.uint8)
         if self.expands_palette:
             return np.dstack((_palette(page)[samples[..., 0]], samples[..., 1:]))
-        if page.photometric == PHOTOMETRIC.MINISWHITE:
-            is_unsigned = samples.dtype.kind == "u"
-            samples[..., 0] = (_white(page) if is_unsigned else 0) - samples[..., 0]
+        if page.photometric == PHOTOMETRIC.MINISWHITE and samples.dtype.kind == "u":
+            samples[..., 0] = _white(page) - samples[..., 0]
         if page.photometric == PHOTOMETRIC.CIELAB:
             samples[..., 1:3] ^= 1 << (8 * samples.itemsize - 1)
         if _white(page) < 255 and page.photometric != PHOTOMETRIC.PALETTE:
@@ -87,8 +87,10 @@ def _describe(path: Path, plane: Plane, segments: Segments) -> Page:
         metadata = replace(metadata, colour="cmyk")
     elif page.photometric in _LAB and page.samplesperpixel >= 3:
         metadata = replace(metadata, colour="lab")
+    elif page.photometric == PHOTOMETRIC.MINISWHITE and page.dtype.kind in "if":
+        metadata = replace(metadata, colour="negative")
 
-    alpha = _ALPHAS.get(page.extrasamples[-1]) if page.extrasamples else None
+    alpha = _alpha(page)
     if plane.mask and (alpha or page.bitspersample != 8 or keeps_palette):
         plane = plane._replace(mask=None)
         metadata = replace(metadata, warnings=("its mask of valid pixels is not carried over",))
@@ -131,8 +133,16 @@ def _describe_through_libtiff(path: Path, page: TiffPage, metadata: Metadata) ->
     return Page(raster, pixels, metadata, raster.height * raster.width)
 
 
+def _alpha(page: TiffPage) -> _Alpha | None:
+    if page.extrasamples:
+        return _ALPHAS.get(page.extrasamples[-1])
+    is_untagged_rgba = page.photometric == PHOTOMETRIC.RGB and page.samplesperpixel == 4
+    return "straight" if is_untagged_rgba and not page.is_geotiff else None  # As OpenCV writes it.
+
+
 def _white(page: TiffPage) -> int:
-    return (1 << int(np.max(page.bitspersample))) - 1
+    # tifffile itself widens samples of mixed depths, such as 5, 6 and 5 bits.
+    return (1 << page.bitspersample) - 1 if isinstance(page.bitspersample, int) else 255
 
 
 def _palette(page: TiffPage) -> NDArray[np.uint8]:

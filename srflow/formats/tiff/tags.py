@@ -33,6 +33,7 @@ def read_metadata(page: TiffPage) -> Metadata:
     values = {code: page.tags[code].value for code in geo.TAG_TYPES if code in page.tags}
     orientation = page.tags.valueof(exif.ORIENTATION, 1)
     metadata = Metadata(
+        extra_samples=page.extrasamples,
         icc=page.iccprofile,
         exif=_read_exif(page),
         xmp=_raw(page, _XMP),

@@ -24,6 +24,11 @@ from srflow.raster import Raster
 _TILE = 256
 #: Offsets in a classic TIFF end at 4 GiB. A pyramid adds a third, and LZW can add half.
 _BIGTIFF_BYTES = 2**31
+_COLOURS = {
+    "cmyk": (PHOTOMETRIC.SEPARATED, 4),
+    "lab": (PHOTOMETRIC.CIELAB, 3),
+    "negative": (PHOTOMETRIC.MINISWHITE, 1),
+}
 
 
 def write(path: Path, pages: Sequence[OutputPage], encoding: Encoding) -> None:
@@ -132,7 +137,8 @@ class _PageWriter:
         """Give the arguments of `TiffWriter.write` that all levels have."""
         full, metadata = self._page.raster, self._page.metadata
         photometric, colours = self._photometric()
-        extras = [EXTRASAMPLE.UNSPECIFIED] * (level.bands - colours)
+        extras = [*metadata.extra_samples, *[EXTRASAMPLE.UNSPECIFIED] * level.bands]
+        del extras[level.bands - colours :]
         if level.alpha:
             is_straight = level.alpha == "straight"
             extras[-1] = EXTRASAMPLE.UNASSALPHA if is_straight else EXTRASAMPLE.ASSOCALPHA
@@ -163,8 +169,7 @@ class _PageWriter:
         if self._page.raster.rgb:
             return PHOTOMETRIC.YCBCR if self._compression == "jpeg" else PHOTOMETRIC.RGB, 3
         if metadata.colour:
-            is_ink = metadata.colour == "cmyk"
-            return (PHOTOMETRIC.SEPARATED, 4) if is_ink else (PHOTOMETRIC.CIELAB, 3)
+            return _COLOURS[metadata.colour]
         return PHOTOMETRIC.MINISBLACK if metadata.colormap is None else PHOTOMETRIC.PALETTE, 1
 
     def _encode(self, tile: Tile) -> tuple[int, bytes]:
