@@ -118,9 +118,10 @@ def _compressed(*qualities: int) -> Mixture:
 
 #: Each kind holds some of its neighbours, which makes a wrong guess at the source cheap.
 MIXTURES: dict[str, Mixture] = {
-    "clean": {_CLEAN: 0.9, _LANCZOS: 0.04, _BOX: 0.06},
-    "sharp": {_BOX: 0.6, _LANCZOS: 0.15, _CLEAN: 0.15, _NEAREST: 0.1},
-    "aliased": {_NEAREST: 0.85, _BOX: 0.15},
+    "clean": {_CLEAN: 0.93, _LANCZOS: 0.04, _BOX: 0.03},
+    "sharp": {_BOX: 0.65, _LANCZOS: 0.1, _CLEAN: 0.15, _NEAREST: 0.1},
+    "aliased": {_NEAREST: 0.7, _BOX: 0.12, _CLEAN: 0.03}
+    | {Degradation("nearest", jpeg=quality): 0.05 for quality in (75, 85, 92)},
     "soft": {Degradation("bilinear"): 0.2, _CLEAN: 0.05}
     | {Degradation(blur=sigma): 0.25 for sigma in (0.45, 0.53, 0.6)},
     "jpeg-high": _compressed(84, 88, 90, 92, 95),

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from srflow.probe.source import judge_source
 from srflow.raster import Pixels, Raster
 
 _MOST_PIXELS = 8 << 20
@@ -36,7 +37,7 @@ class Probe:
 
     def source(self) -> str:
         """Return the kind of source that the image seems to be."""
-        return "clean"
+        return judge_source(self.raster, lambda: self.head)
 
     def gain(self, value_range: tuple[float, float] | None, *, exact: bool) -> float:
         """Return the factor that brings the values into the range that the models work in.

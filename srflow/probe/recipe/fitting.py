@@ -1,0 +1,110 @@
+"""Fit the network to whole images by Adam."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from srflow.probe.network import FEWEST_WINDOWS, KINDS, Weights, activations
+from srflow.probe.recipe.examples import Plane, example
+from srflow.probe.sample import WINDOW, Sample
+from srflow.raster import describe_array
+
+_WIDTHS = 48, 32, 32
+_SHARES = np.array([0.36, 0.2, 0.2, 0.14, 0.1])  # Of `KINDS` among the examples.
+_KEPT_WINDOWS = 384
+_IMAGES_PER_STEP, _WINDOWS_PER_STEP = 32, 192
+_LEARNING_RATE = 0.006
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    """The edges of many small images.
+
+    Attributes
+    ----------
+    windows : (images, n, 49) float16
+        In random order, and repeated where an image has fewer.
+    candidates, kinds : (images,) int
+    """
+
+    windows: NDArray[np.float16]
+    candidates: NDArray[np.int64]
+    kinds: NDArray[np.int64]
+
+    @staticmethod
+    def draw(originals: Sequence[Plane], count: int, rng: np.random.Generator) -> "Examples":
+        """Simulate `count` small images."""
+        windows = np.empty((count, _KEPT_WINDOWS, WINDOW**2), np.float16)
+        candidates, kinds = np.zeros(count, np.int64), rng.choice(len(KINDS), count, p=_SHARES)
+        for i, kind in enumerate(kinds):
+            while not candidates[i]:
+                small = example(originals[rng.integers(len(originals))], KINDS[kind], rng)
+                edges = Sample(describe_array(small.shape, small.dtype), small[..., None]).edges()
+                if len(edges.windows) >= FEWEST_WINDOWS:
+                    order = np.resize(rng.permutation(len(edges.windows)), _KEPT_WINDOWS)
+                    windows[i], candidates[i] = edges.windows[order], edges.candidates
+        return Examples(windows, candidates, kinds)
+
+
+def fit(examples: Examples, steps: int, rng: np.random.Generator) -> Weights:
+    """Return weights that minimise the cross-entropy, as if all kinds were equally common."""
+    whitening = _whitening(examples.windows[:, :8].reshape(-1, WINDOW**2))
+    weights = _initial_weights(rng)
+    means, squares = ({name: np.zeros_like(w) for name, w in weights.items()} for _ in range(2))
+    for step in range(1, steps + 1):
+        images = rng.integers(len(examples.kinds), size=_IMAGES_PER_STEP)
+        start = rng.integers(_KEPT_WINDOWS - _WINDOWS_PER_STEP + 1)
+        windows = examples.windows[images, start : start + _WINDOWS_PER_STEP].astype(np.float32)
+        folded = weights | {"matrix0": whitening @ weights["matrix0"]}
+        slopes = gradients(windows, examples.candidates[images], examples.kinds[images], folded)
+        slopes["matrix0"] = whitening.T @ slopes["matrix0"]
+        rate = _LEARNING_RATE * min(step / 200, 1 - step / steps)
+        for name, slope in slopes.items():
+            means[name] += 0.1 * (slope - means[name])
+            squares[name] += 0.01 * (slope**2 - squares[name])
+            weights[name] -= rate * means[name] / (np.sqrt(squares[name]) + 1e-8)
+    weights["matrix0"] = whitening @ weights["matrix0"]
+    weights["bias3"] -= np.log(_SHARES)
+    return weights
+
+
+def gradients(
+    windows: NDArray[np.float32], candidates: NDArray[Any], kinds: NDArray[Any], weights: Weights
+) -> dict[str, NDArray[np.float32]]:
+    """Return the slope of the summed cross-entropy by each weight."""
+    pixels, first, second, summary, third, shares = activations(windows, candidates, weights)
+    slopes = {}
+
+    def learn(number: int, inputs: NDArray[Any], errors: NDArray[Any]) -> None:
+        slopes[f"matrix{number}"] = inputs.T @ errors
+        slopes[f"bias{number}"] = np.einsum("ij->j", errors)
+
+    errors = shares - np.eye(len(KINDS), dtype=np.float32)[kinds]
+    learn(3, third, errors)
+    errors = errors @ weights["matrix3"].T * (third > 0)
+    learn(2, summary, errors)
+    errors = errors @ weights["matrix2"][:-1].T / windows.shape[1]
+    errors = errors.repeat(windows.shape[1], axis=0) * (second > 0)
+    learn(1, first, errors)
+    learn(0, pixels, errors @ weights["matrix1"].T * (first > 0))
+    return slopes
+
+
+def _whitening(windows: NDArray[Any]) -> NDArray[np.float32]:
+    """The kinds differ in faint, fine detail, which descent on raw pixels would be slow to find."""
+    variances, axes = np.linalg.eigh(np.cov(windows.T.astype(np.float64)))
+    return np.asarray(axes / np.sqrt(variances + 1e-4) @ axes.T, np.float32)
+
+
+def _initial_weights(rng: np.random.Generator) -> dict[str, NDArray[np.float32]]:
+    first, second, third = _WIDTHS
+    shapes = (WINDOW**2, first), (first, second), (second + 1, third), (third, len(KINDS))
+    weights = {}
+    for number, shape in enumerate(shapes):
+        weights[f"matrix{number}"] = rng.standard_normal(shape, np.float32) / math.sqrt(shape[0])
+        weights[f"bias{number}"] = np.zeros(shape[1], np.float32)
+    return weights
