@@ -1,0 +1,180 @@
+"""Measure ``srflow watch`` against its targets, through the installed command.
+
+Usage: python benchmarks/daemon.py [burst] [kills] [latency] [idle] [--method NAME] [--files N]
+
+It makes its own inputs, and reads /proc, so it needs Linux.
+"""
+
+import argparse
+import io
+import json
+import os
+import random
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import chdir, contextmanager
+from pathlib import Path
+
+import skimage.data
+from PIL import Image
+
+SRFLOW = Path(sys.executable).with_name("srflow")
+
+
+def pictures(count: int, width: int, height: int) -> list[bytes]:
+    """Cut PNG files from a photograph."""
+    photo, places = Image.fromarray(skimage.data.astronaut()), random.Random(0)
+    files = []
+    for _ in range(count):
+        left, top = places.randrange(512 - width), places.randrange(512 - height)
+        photo.crop((left, top, left + width, top + height)).save(data := io.BytesIO(), "png")
+        files.append(data.getvalue())
+    return files
+
+
+def fill(folder: Path, count: int, width: int = 128, height: int = 96) -> None:
+    """Write small files into a folder."""
+    folder.mkdir(exist_ok=True)
+    contents = pictures(50, width, height)
+    for number in range(count):
+        (folder / f"{number:06}.png").write_bytes(contents[number % len(contents)])
+
+
+def command(verb: str, *arguments: str) -> list[str]:
+    """Give the command line for the folder ``in``."""
+    state = ["--state", "state"] if verb == "watch" else []
+    return [str(SRFLOW), verb, "in", "--method", options.method, "--json", *state, *arguments]
+
+
+@contextmanager
+def watching(*arguments: str) -> Iterator[subprocess.Popen[bytes]]:
+    """Start a daemon, wait until it watches, and kill it afterwards."""
+    with subprocess.Popen(
+        command("watch", *arguments), stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+    ) as daemon:
+        try:
+            while next_event(daemon)["event"] != "watching":
+                pass
+            yield daemon
+        finally:
+            daemon.kill()
+
+
+def next_event(daemon: subprocess.Popen[bytes]) -> dict[str, str]:
+    """Wait for a daemon's next event."""
+    return json.loads(daemon.stdout.readline())
+
+
+def timed(arguments: list[str]) -> float:
+    """Run a command to its end, and return the seconds."""
+    start = time.perf_counter()
+    subprocess.run(arguments, check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    return time.perf_counter() - start
+
+
+def megabytes(pid: int) -> float:
+    """Return a process's resident memory."""
+    return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE") / 1e6
+
+
+def cpu_seconds(pid: int) -> float:
+    """Return the CPU time that a process has used."""
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def burst() -> None:
+    """Move files in at once, and compare the rate with that of a batch."""
+    count = options.files or 10_000
+    fill(Path("in"), count)
+    batch_rate = count / timed(command("upscale", "-o", "batch"))
+    Path("in").rename("arriving")
+    with watching() as daemon:
+        start, done, memory = time.perf_counter(), Counter(), []
+        mover = subprocess.Popen("find arriving -type f -exec mv -t in {} +", shell=True)
+        for number in range(1, count + 1):
+            event = next_event(daemon)
+            done[event["source"]] += event["event"] == "done"
+            if number % (count // 5) == 0:
+                memory.append(f"{megabytes(daemon.pid):.0f}")
+        rate = count / (time.perf_counter() - start)
+        mover.wait()
+        daemon.terminate()
+        is_once = len(done) == count and set(done.values()) == {1} and not daemon.stdout.read()
+    print(
+        f"burst: {count} files, each exactly once: {is_once}; {rate:.0f} files/s, "
+        f"{rate / batch_rate:.0%} of srflow upscale's {batch_rate:.0f}; "
+        f"MB after each fifth: {', '.join(memory)}"
+    )
+
+
+def kills() -> None:
+    """Kill the daemon 50 times, while a later step checks the outputs and takes them away."""
+    count, moments = options.files or 5_000, random.Random(0)
+    fill(Path("in"), count)
+    timed(command("upscale", "-o", "batch"))
+    taken, wrong, with_work_left = Counter(), 0, 0
+    for is_last in [False] * 50 + [True]:
+        if is_last:
+            timed(command("watch", "--once"))
+        else:
+            with watching() as daemon:
+                if len(taken) < count:
+                    next_event(daemon)
+                    time.sleep(moments.uniform(0, 0.2))
+        for output in Path("in-upscaled").glob("*.png"):
+            wrong += output.read_bytes() != Path("batch", output.name).read_bytes()
+            taken[output.name] += 1
+            output.unlink()
+        with_work_left += len(taken) < count
+    print(
+        f"kills: {with_work_left} during {count} files; {count - len(taken)} lost, {wrong} partial, "
+        f"{taken.total() - len(taken)} done twice, {len(os.listdir('in-upscaled'))} temporary left"
+    )
+
+
+def latency() -> None:
+    """Time files from their last byte to their output's arrival."""
+    for arguments in ((), ("--poll",)):
+        with watching(*arguments) as daemon:
+            delays = []
+            for number, content in enumerate(pictures(20, 400, 300)):
+                Path(f"in/{number}{''.join(arguments)}.png").write_bytes(content)
+                start = time.perf_counter()
+                next_event(daemon)
+                delays.append(time.perf_counter() - start)
+        median, worst = statistics.median(delays), max(delays)
+        print(" ".join(["latency", *arguments]) + f": median {median:.2f} s, worst {worst:.2f} s")
+
+
+def idle() -> None:
+    """Measure the CPU time of a daemon with nothing to do, over ten minutes."""
+    count = options.files or 100_000
+    fill(Path("in"), count, 8, 8)
+    timed(command("watch", "--once"))
+    for arguments in ((), ("--poll",)):
+        with watching(*arguments) as daemon:
+            time.sleep(10)  # The scan at the start is work, not idling.
+            before = cpu_seconds(daemon.pid)
+            time.sleep(600)
+            share = (cpu_seconds(daemon.pid) - before) / 600
+            memory = megabytes(daemon.pid)
+        label = " ".join(["idle", *arguments])
+        print(f"{label}: {share:.2%} of a core and {memory:.0f} MB with {count} files", flush=True)
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (burst, kills, latency, idle)}
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("parts", nargs="*", default=list(parts), metavar="|".join(parts))
+    parser.add_argument("--method", default="jor")
+    parser.add_argument("--files", type=int)
+    options = parser.parse_args()
+    for name in options.parts:
+        with tempfile.TemporaryDirectory() as folder, chdir(folder):
+            parts[name]()

@@ -1,0 +1,237 @@
+"""What the daemon knows of one folder's files, in SQLite. docs/daemon.md describes the format."""
+
+import logging
+import os
+import sqlite3
+import threading
+import time
+from collections.abc import Sequence
+from enum import StrEnum
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+from srflow.errors import SrflowError
+
+logger = logging.getLogger(__name__)
+
+VERSION = 1
+
+_SCHEMA = """
+CREATE TABLE watch (folder BLOB NOT NULL, output BLOB NOT NULL);
+CREATE TABLE settings (id INTEGER PRIMARY KEY, json TEXT NOT NULL UNIQUE);
+CREATE TABLE files (
+    path BLOB PRIMARY KEY, size INTEGER, mtime INTEGER, ctime INTEGER, settings INTEGER,
+    state TEXT, reason TEXT, checksum INTEGER, due REAL, lane INTEGER, retries INTEGER,
+    deaths INTEGER, stage BLOB, output INTEGER, updated REAL
+) WITHOUT ROWID;
+CREATE INDEX queue ON files (state, lane, due);
+CREATE TABLE outputs (
+    id INTEGER PRIMARY KEY, path BLOB, size INTEGER, mtime INTEGER, source BLOB
+);
+CREATE INDEX outputs_by_path ON outputs (path);
+"""
+_PASSING_FAULTS = ("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_BUSY")
+_SECONDS_BETWEEN_WRITES = 1.0
+
+
+class JournalError(SrflowError):
+    """A journal is damaged, from a newer release, or cannot be written."""
+
+
+class State(StrEnum):
+    """How far a file has come."""
+
+    WAITING = "waiting"
+    RUNNING = "running"
+    #: The output is whole, and may or may not have its final name yet.
+    RENAMING = "renaming"
+    DONE = "done"
+    #: Done, and the input has since been archived or deleted.
+    GONE = "gone"
+    FAILED = "failed"
+
+
+class Stamp(NamedTuple):
+    """One version of a file. The times are in nanoseconds."""
+
+    size: int
+    mtime: int
+    ctime: int
+
+    @classmethod
+    def of(cls, status: os.stat_result) -> Self:
+        """Take the stamp from a file's status. Absurd dates wrap around to fit SQLite."""
+        return cls(status.st_size, status.st_mtime_ns % 2**63, status.st_ctime_ns % 2**63)
+
+    def looks_like(self, other: "Stamp") -> bool:
+        """Compare without the change time, which a rename, chmod or backup also moves."""
+        return self[:2] == other[:2]
+
+
+class Entry(NamedTuple):
+    """A row of the table of files. Its `path` is relative to the watched folder."""
+
+    path: str
+    stamp: Stamp
+    settings: int
+    state: State = State.WAITING
+    reason: str | None = None
+    checksum: int | None = None
+    due: float | None = None
+    lane: int = 0
+    retries: int = 0
+    deaths: int = 0
+    stage: str | None = None
+    output: int | None = None
+    updated: float = 0.0
+
+    @classmethod
+    def from_row(cls, row: Sequence[Any]) -> Self:
+        """Convert a row as SQLite gives it."""
+        path, size, mtime, ctime, settings, state, *middle, stage, output, updated = row
+        stamp, stage = Stamp(size, mtime, ctime), stage and os.fsdecode(stage)
+        fields = os.fsdecode(path), stamp, settings, State(state), *middle, stage, output, updated
+        return cls._make(fields)
+
+
+class Output(NamedTuple):
+    """An output that the daemon wrote, and the input that it came from."""
+
+    id: int
+    source: str
+
+
+class Journal:
+    """A journal file. Any thread may use it; hold `lock` from reading an entry to putting it.
+
+    Parameters
+    ----------
+    path : pathlib.Path
+    stopping : threading.Event, optional
+        Until it is set, a statement that meets a full disk waits and tries again.
+    """
+
+    def __init__(self, path: Path, stopping: threading.Event | None = None) -> None:
+        self.path, self._stopping = path, stopping
+        self.lock = threading.RLock()
+        self._database = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
+        [(self.version,)] = self._execute("PRAGMA user_version")
+        if self.version > VERSION:
+            raise JournalError(f"the journal {path} is from a newer srflow; upgrade to use it")
+        self._execute("PRAGMA synchronous = NORMAL")
+
+    def create(self, folder: Path, output: Path) -> None:
+        """Lay out a journal whose `version` is still 0."""
+        self._execute("PRAGMA journal_mode = WAL")
+        self._execute("BEGIN")
+        for statement in _SCHEMA.split(";"):
+            self._execute(statement)
+        self._execute("INSERT INTO watch VALUES (?, ?)", bytes(folder), bytes(output))
+        self._execute(f"PRAGMA user_version = {VERSION}")
+        self._execute("COMMIT")
+        self.version = VERSION
+
+    def close(self) -> None:
+        """Release the file."""
+        self._database.close()
+
+    def folders(self) -> tuple[Path, Path]:
+        """Return the watched folder and the output folder."""
+        [(folder, output)] = self._execute("SELECT folder, output FROM watch")
+        return Path(os.fsdecode(folder)), Path(os.fsdecode(output))
+
+    def settings_id(self, text: str) -> int:
+        """Return the number that stands for some settings, given as JSON."""
+        self._execute("INSERT OR IGNORE INTO settings (json) VALUES (?)", text)
+        return int(self._execute("SELECT id FROM settings WHERE json = ?", text)[0][0])
+
+    def get(self, path: str) -> Entry | None:
+        """Look up a file."""
+        return next(iter(self._entries("path = ?", os.fsencode(path))), None)
+
+    def put(self, entry: Entry, *, durable: bool = False) -> None:
+        """Store an entry. It survives a kill at once, and a power cut if it is `durable`."""
+        path, stamp, settings, state, reason, *middle, stage, output, _ = entry
+        reason = reason and reason.encode(errors="backslashreplace").decode()
+        row = os.fsencode(path), *stamp, settings, state.value, reason, *middle
+        row += stage and os.fsencode(stage), output, time.time()
+        with self.lock:
+            if durable:
+                self._execute("PRAGMA synchronous = FULL")
+            self._execute(f"REPLACE INTO files VALUES ({', '.join('?' * len(row))})", *row)
+            if durable:
+                self._execute("PRAGMA synchronous = NORMAL")
+
+    def forget(self, path: str) -> None:
+        """Drop a file's entry."""
+        self._execute("DELETE FROM files WHERE path = ?", os.fsencode(path))
+
+    def versions(self, paths: Sequence[str]) -> dict[str, tuple[int, ...]]:
+        """Return the stamp's fields and the settings of those files that are known and not gone."""
+        rows = self._execute(
+            "SELECT path, size, mtime, ctime, settings FROM files "
+            f"WHERE path IN ({', '.join('?' * len(paths))}) AND state != 'gone'",
+            *map(os.fsencode, paths),
+        )
+        return {os.fsdecode(row[0]): row[1:] for row in rows}
+
+    def earliest(self, lane: int) -> Entry | None:
+        """Return the waiting file that is due first in a lane."""
+        condition = "state = 'waiting' AND lane = ? AND due NOT NULL ORDER BY due LIMIT 1"
+        return next(iter(self._entries(condition, lane)), None)
+
+    def in_state(self, state: State, *, after: str = "", limit: int = -1) -> list[Entry]:
+        """List the files in a state by path. With `after` and `limit`, it gives a page."""
+        condition = "state = ? AND path > ? ORDER BY path LIMIT ?"
+        return self._entries(condition, state.value, os.fsencode(after), limit)
+
+    def count(self, state: State) -> int:
+        """Count the files in a state."""
+        return int(self._execute("SELECT count(*) FROM files WHERE state = ?", state.value)[0][0])
+
+    def count_faults(self) -> int:
+        """Count the files that failed, or wait for a fault to pass."""
+        query = "SELECT count(*) FROM files WHERE state = 'waiting' AND retries AND reason NOT NULL"
+        return self.count(State.FAILED) + int(self._execute(query)[0][0])
+
+    def requeue(self, state: State, due: float) -> None:
+        """Make every file in a state wait afresh."""
+        query = "UPDATE files SET state = 'waiting', due = ?, retries = 0 WHERE state = ?"
+        self._execute(query, due, state.value)
+
+    def add_output(self, path: str, stamp: Stamp, source: str) -> int:
+        """Claim the file that is about to appear at `path`, and return the claim's number."""
+        query = "INSERT INTO outputs (path, size, mtime, source) VALUES (?, ?, ?, ?)"
+        with self.lock:
+            self._execute(query, os.fsencode(path), stamp.size, stamp.mtime, os.fsencode(source))
+            return int(self._execute("SELECT last_insert_rowid()")[0][0])
+
+    def output(self, path: str, stamp: Stamp) -> Output | None:
+        """Return the claim on a file in the output folder, if the daemon wrote this very file."""
+        query = "SELECT id, source FROM outputs WHERE path = ? AND size = ? AND mtime = ?"
+        rows = self._execute(query, os.fsencode(path), stamp.size, stamp.mtime)
+        return Output(rows[-1][0], os.fsdecode(rows[-1][1])) if rows else None
+
+    def forget_outputs(self, path: str, *, but: int | None = None) -> None:
+        """Drop the claims on a name."""
+        self._execute("DELETE FROM outputs WHERE path = ? AND id IS NOT ?", os.fsencode(path), but)
+
+    def _entries(self, condition: str, *values: object) -> list[Entry]:
+        rows = self._execute(f"SELECT * FROM files WHERE {condition}", *values)
+        return list(map(Entry.from_row, rows))
+
+    def _execute(self, statement: str, *values: object) -> list[Any]:
+        has_warned = False
+        with self.lock:
+            while True:
+                try:
+                    return self._database.execute(statement, values).fetchall()
+                except sqlite3.DatabaseError as error:
+                    problem = f"the journal {self.path} cannot be used ({error})"
+                    if not error.sqlite_errorname.startswith(_PASSING_FAULTS):
+                        raise JournalError(f"{problem}; repair it or move it away") from error
+                    if self._stopping is None or self._stopping.wait(_SECONDS_BETWEEN_WRITES):
+                        raise JournalError(problem) from error
+                    if not has_warned:
+                        logger.warning("Work is paused while %s", problem)
+                        has_warned = True

@@ -1,0 +1,115 @@
+"""Decide which file runs next, and with how many threads."""
+
+import bisect
+import threading
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from srflow.daemon.journal import Entry, State
+from srflow.daemon.watch import DEATHS_UNTIL_ALONE, Watch
+from srflow.jobs.job import Job
+
+#: Files queue in lanes by their output's pixels, so that none waits for a far larger one. The
+#: first lane runs a file on each core, and each of the others one file on all cores.
+_LANE_LIMITS = (100_000_000, 500_000_000)
+_LANES = range(len(_LANE_LIMITS) + 1)
+_SECONDS_BEHIND_NAMESAKE = 0.1
+
+
+def lane_for(pixels: int) -> int:
+    """Return the lane for an output of so many pixels."""
+    return bisect.bisect(_LANE_LIMITS, pixels)
+
+
+@dataclass
+class Task:
+    """A file that is running. Its worker keeps `share_done` up to date."""
+
+    watch: Watch
+    entry: Entry
+    job: Job
+    share_done: float = 0.0
+
+
+class Scheduler:
+    """Hands the due files of all watches to the workers' threads, oldest first."""
+
+    def __init__(self, watches: Sequence[Watch], threads: int, stopping: threading.Event) -> None:
+        self._watches, self._threads, self._stopping = watches, threads, stopping
+        self._changed = threading.Condition()
+        self._running: dict[Path, Task] = {}
+        self._is_reserved = False
+
+    def slots(self) -> list[int]:
+        """List the lane of each worker."""
+        return [0] * (self._threads - 1) + list(_LANES)
+
+    def running(self) -> list[Task]:
+        """List the running tasks, oldest first."""
+        with self._changed:
+            return list(self._running.values())
+
+    def is_idle(self) -> bool:
+        """Tell whether no file is running or will become due."""
+        with self._changed:
+            return not self._running and not any(map(self._earliest, _LANES))
+
+    def wake(self) -> None:
+        """Make the workers look at the queue, or see that the daemon is stopping."""
+        with self._changed:
+            self._changed.notify_all()
+
+    def take(self, lane: int) -> Task | None:
+        """Wait for a file in a lane and mark it as running. Return None once the daemon stops."""
+        with self._changed:
+            while not self._stopping.is_set():
+                head = None if self._is_reserved else self._earliest(lane)
+                if head is None or head[0] > time.monotonic():
+                    self._changed.wait(head and head[0] - time.monotonic())
+                elif task := self._start(*head[1:]):
+                    return task
+        return None
+
+    def release(self, task: Task) -> None:
+        """Note that a task has ended."""
+        with self._changed:
+            del self._running[task.job.target]
+            if task.entry.deaths >= DEATHS_UNTIL_ALONE:
+                self._is_reserved = False
+            self._changed.notify_all()
+
+    def _earliest(self, lane: int) -> tuple[float, Watch, Entry] | None:
+        heads = ((watch, watch.journal.earliest(lane)) for watch in self._watches)
+        due = ((entry.due or 0, watch, entry) for watch, entry in heads if entry)
+        return min(due, key=lambda head: head[0], default=None)
+
+    def _start(self, watch: Watch, entry: Entry) -> Task | None:
+        if entry.deaths < DEATHS_UNTIL_ALONE:
+            return self._claim(watch, entry)
+        self._is_reserved = True
+        self._changed.wait_for(lambda: not self._running)
+        task = self._claim(watch, entry)
+        self._is_reserved = task is not None
+        self._changed.notify_all()
+        return task
+
+    def _claim(self, watch: Watch, entry: Entry) -> Task | None:
+        job, journal = watch.job(entry.path), watch.journal
+        with journal.lock:
+            watch.notice(entry.path)
+            if journal.get(entry.path) != entry:  # It had not settled after all.
+                return None
+            if job.target in self._running:  # As a.jpg and a.png, when both become a.tif.
+                journal.put(entry._replace(due=time.monotonic() + _SECONDS_BEHIND_NAMESAKE))
+                return None
+            journal.put(entry := entry._replace(state=State.RUNNING, due=None))
+        if entry.lane == 0 and (self._running or self._has_backlog()):
+            job = replace(job, options=replace(job.options, threads=1))
+        self._running[job.target] = task = Task(watch, entry, job)
+        return task
+
+    def _has_backlog(self) -> bool:
+        head = self._earliest(0)
+        return head is not None and head[0] <= time.monotonic()

@@ -1,0 +1,170 @@
+"""Run the finders and the workers, and stop them cleanly."""
+
+import _thread
+import math
+import queue
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from srflow.api import upscale_pixels
+from srflow.atomic import abandon_all
+from srflow.daemon.attempt import Attempt
+from srflow.daemon.config import Config, plan_routes
+from srflow.daemon.events import Report
+from srflow.daemon.finder import Finder
+from srflow.daemon.journal import State
+from srflow.daemon.scheduler import Scheduler
+from srflow.daemon.state import own_journal
+from srflow.daemon.watch import Watch
+from srflow.errors import UsageError
+from srflow.raster import describe_array
+from srflow.upscaler import check_options
+
+_TICK = 0.25
+#: A pause this long lets a file's several events be handled as one.
+_GATHERING = 0.05
+#: How long workers get to notice a stop. Only one inside a codec takes longer.
+_UNWINDING = 2.0
+
+
+class Activity(NamedTuple):
+    """The number of waiting files, and the running ones with the share of each that is done."""
+
+    waiting: int
+    running: list[tuple[Path, float]]
+
+
+class Daemon:
+    """Watches folders until it is stopped or, with `Config.once`, has nothing left to do.
+
+    Attributes
+    ----------
+    unfinished : int
+        After `run`, how many files and folders are held up by a fault, whenever that arose.
+    is_stuck : bool
+        After `run`, whether a worker had to be left behind, so that the process must not wait.
+    """
+
+    def __init__(self, config: Config, report: Report) -> None:
+        self.unfinished, self.is_stuck = 0, False
+        self._config, self._report = config, report
+        self._watches: list[Watch] = []
+        self._stopping = threading.Event()
+        self._scheduler = Scheduler(self._watches, config.options.thread_count, self._stopping)
+        self._wake_ups: queue.SimpleQueue[None] = queue.SimpleQueue()
+        self._fault: BaseException | None = None
+
+    def run(self, on_tick: Callable[[], object] = lambda: None) -> None:
+        """Work, and call `on_tick` on this thread at least four times a second."""
+        check_options(self._config.options)
+        with ExitStack() as resources:
+            self._open_watches(resources)
+            self._warm_up()
+            finders = [Finder(watch, self._wake) for watch in self._watches]
+            for finder in finders:
+                resources.callback(finder.close)
+            with self._workers():
+                self._find(finders, on_tick)
+            if self._fault:
+                raise self._fault
+            self.unfinished = sum(len(finder.scanner.unreadable) for finder in finders)
+            self.unfinished += sum(watch.journal.count_faults() for watch in self._watches)
+
+    def stop(self) -> None:
+        """Make `run` return soon. Running files stay queued. A signal handler may call this."""
+        # A signal can arrive while this very thread holds the event's lock.
+        _thread.start_new_thread(self._stopping.set, ())
+        self._wake()
+
+    def activity(self) -> Activity:
+        """Tell what is going on."""
+        return Activity(
+            sum(watch.journal.count(State.WAITING) for watch in self._watches),
+            [(task.job.source, task.share_done) for task in self._scheduler.running()],
+        )
+
+    def _wake(self) -> None:
+        self._wake_ups.put(None)
+
+    def _open_watches(self, resources: ExitStack) -> None:
+        config = self._config
+        for route in plan_routes(config):
+            if config.once and not route.folder.is_dir():
+                raise UsageError(f"the folder {route.folder} does not exist")
+            with suppress(FileNotFoundError):  # Without its parent, it is on a share yet to come.
+                route.folder.mkdir(exist_ok=True)
+            journal = own_journal(config.state, route.folder, route.output, self._stopping)
+            self._watches.append(
+                Watch(route, config, resources.enter_context(journal), self._report)
+            )
+        for watch in self._watches:
+            watch.recover()
+
+    def _warm_up(self) -> None:
+        """Load the model and kernels now: no file should wait for that, or be blamed for it."""
+        options = replace(self._config.options, width=None, height=None)
+        pixels = np.zeros((8, 8, 3), np.uint8)
+        upscale_pixels(describe_array(pixels.shape, pixels.dtype), pixels, options)
+
+    def _find(self, finders: list[Finder], on_tick: Callable[[], object]) -> None:
+        last_tick = -math.inf
+        while not self._stopping.is_set():
+            for finder in finders:
+                if finder.step():
+                    self._scheduler.wake()
+            if time.monotonic() >= last_tick + _TICK / 2:
+                last_tick = time.monotonic()
+                on_tick()
+            if any(finder.is_scanning for finder in finders):
+                continue
+            if self._config.once and self._scheduler.is_idle():
+                return
+            with suppress(queue.Empty):
+                self._wake_ups.get(timeout=_GATHERING if self._config.once else _TICK)
+                self._stopping.wait(_GATHERING)
+                while True:
+                    self._wake_ups.get_nowait()
+
+    @contextmanager
+    def _workers(self) -> Iterator[None]:
+        threads = [
+            threading.Thread(target=self._work, args=(lane,), name="srflow-watch", daemon=True)
+            for lane in self._scheduler.slots()
+        ]
+        for thread in threads:
+            thread.start()
+        try:
+            yield
+        finally:
+            self._stopping.set()
+            self._scheduler.wake()
+            deadline = time.monotonic() + _UNWINDING
+            for thread in threads:
+                thread.join(max(deadline - time.monotonic(), 0))
+            if any(thread.is_alive() for thread in threads):
+                self._abandon_workers()
+
+    def _work(self, lane: int) -> None:
+        try:
+            while task := self._scheduler.take(lane):
+                try:
+                    Attempt(task, self._stopping).run()
+                finally:
+                    self._scheduler.release(task)
+        except BaseException as fault:  # Ending with the cause beats living on without a worker.
+            self._fault = self._fault or fault
+            self.stop()
+
+    def _abandon_workers(self) -> None:
+        self.is_stuck = True
+        for watch in self._watches:
+            watch.journal.lock.acquire()  # For good: no worker gets as far as a rename.
+            watch.journal.requeue(State.RUNNING, 0)
+        abandon_all()
