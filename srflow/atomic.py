@@ -33,7 +33,8 @@ class Stage:
     def sync(self) -> None:
         """Force everything written so far onto the disk."""
         for path in self.path.parent.rglob("*"):
-            _sync(path)
+            if path.name != _LOCK:
+                _sync(path)
 
     def commit(self, *, overwrite: bool, fsync: bool = False) -> None:
         """Move the companions and then the output into place, or raise `FileExistsError`."""

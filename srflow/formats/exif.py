@@ -11,6 +11,7 @@ from fractions import Fraction
 
 #: What precedes the block in a JPEG.
 PREFIX = b"Exif\0\0"
+HEADERS = (b"II*\0", b"MM\0*")
 
 ORIENTATION = 274
 X_RESOLUTION, Y_RESOLUTION, RESOLUTION_UNIT = 282, 283, 296

@@ -68,11 +68,12 @@ def read(path: Path, resources: ExitStack) -> list[Page]:
         ),
     ).with_exif(info.get("exif"))
 
-    reopen = partial(vips.load, "jpegload", path, fail_on="error", unlimited=True)
-    image = reopen()
+    lenient = partial(vips.load, "jpegload", path, fail_on="error")
+    strict = partial(lenient, fail_on="warning")
+    image = strict()
     table = header.quantization.get(header.layer[0][3])
     raster = replace(vips.raster_of(image), jpeg_table=tuple(table) if table else None)
-    pixels = vips.SequentialPixels(image, reopen)
+    pixels = vips.SequentialPixels(image, strict, lenient)
     resources.callback(pixels.close)
     held = raster.height * raster.width if image.get("jpeg-multiscan") else 0
     return [Page(raster, pixels, metadata, held)]

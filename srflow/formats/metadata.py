@@ -109,9 +109,9 @@ class Metadata:
 
     def with_exif(self, block: bytes | None) -> Self:
         """Add an EXIF block, with its orientation, and its resolution if there is no other."""
-        if not block:
+        block = (block or b"").removeprefix(exif.PREFIX)
+        if not block.startswith(exif.HEADERS):
             return self
-        block = block.removeprefix(exif.PREFIX)
         values = exif.read_numbers(block)
         stated = Resolution.from_tags(
             values.get(exif.X_RESOLUTION, 0),

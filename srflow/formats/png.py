@@ -40,7 +40,7 @@ def read(path: Path, resources: ExitStack) -> list[Page]:
 
     chunks = list(_read_chunks(path))
     named = dict(chunks)
-    reopen = partial(vips.load, "pngload", path, fail_on="error", unlimited=True)
+    reopen = partial(vips.load, "pngload", path, fail_on="error")
     image = reopen()
     raster = vips.raster_of(image)
     metadata = Metadata(

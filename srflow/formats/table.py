@@ -128,13 +128,13 @@ def format_to_write(name: str) -> Format:
 
 def format_of_file(path: Path) -> Format:
     """Find a file's format by its content, since downloads are often misnamed."""
+    if path.is_file() and not path.stat().st_size:
+        raise ImageError("the file is empty")
     claimed = format_by_suffix(path.name)
     if claimed and not claimed.magic:
         return claimed
     with path.open("rb") as file:
         start = file.read(_MAGIC_BYTES)
-    if not start:
-        raise ImageError("the file is empty")
     for row in FORMATS:
         if row.magic and re.match(row.magic, start, re.DOTALL):
             return row

@@ -1,5 +1,6 @@
 """Decoding through libvips, which gives rows from top to bottom."""
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -11,9 +12,14 @@ from numpy.typing import NDArray
 from srflow.formats.page import decoding
 from srflow.raster import Raster
 
+Opener = Callable[[], pyvips.Image]
+
 # libvips buffers each request, so a tall one would be held twice.
 _ROWS_PER_FETCH = 64
 _DTYPES = {"uchar": np.uint8, "ushort": np.uint16, "float": np.float32}
+
+# libjpeg only warns of these and paints the rest grey, but it warns of harmless padding too.
+_JPEG_DAMAGE = re.compile("premature end|bad Huffman|bad arithmetic|instead of RST", re.IGNORECASE)
 
 # A cached load would keep its file open and its pixels in memory.
 pyvips.cache_set_max(0)
@@ -43,10 +49,20 @@ def raster_of(image: pyvips.Image) -> Raster:
 
 
 class SequentialPixels:
-    """Windows of a one-pass decoder. It keeps the last window's rows, and reopens to go back."""
+    """Windows of a one-pass decoder. It keeps the last window's rows, and reopens to go back.
 
-    def __init__(self, image: pyvips.Image, reopen: Callable[[], pyvips.Image]) -> None:
-        self._reopen = reopen
+    Parameters
+    ----------
+    image : pyvips.Image
+        Just opened.
+    reopen : callable
+        Opens it again.
+    lenient : callable, optional
+        Opens it so that warnings pass. It takes over after one that does not mean damage.
+    """
+
+    def __init__(self, image: pyvips.Image, reopen: Opener, lenient: Opener | None = None) -> None:
+        self._reopen, self._lenient = reopen, lenient
         self._raster = raster_of(image)
         self._start(image)
 
@@ -56,7 +72,13 @@ class SequentialPixels:
         with decoding():
             if top < self._top:
                 self._start(self._reopen())
-            if bottom > self._top + len(self._rows):
+            try:
+                self._advance(top, bottom)
+            except pyvips.Error as error:
+                if self._lenient is None or _JPEG_DAMAGE.search(str(error)):
+                    raise
+                self._reopen, self._lenient = self._lenient, None
+                self._start(self._reopen())
                 self._advance(top, bottom)
         return self._rows[top - self._top : bottom - self._top, columns]
 
@@ -70,6 +92,8 @@ class SequentialPixels:
         self._rows = np.empty((0, *self._raster.shape[1:]), self._raster.dtype)
 
     def _advance(self, top: int, bottom: int) -> None:
+        if bottom <= self._top + len(self._rows):
+            return
         _, width, bands = self._raster.shape
         rows = np.empty((bottom - top, width, bands), self._raster.dtype)
         kept = self._rows[top - self._top :]

@@ -21,6 +21,7 @@ from srflow.formats.strips import whole
 from srflow.raster import Pixels
 
 _CHECKPOINT_SECONDS = 0.1
+_GIF_END = b"\0;"
 
 
 def read_webp(path: Path, resources: ExitStack) -> list[Page]:
@@ -30,6 +31,10 @@ def read_webp(path: Path, resources: ExitStack) -> list[Page]:
 
 def read_gif(path: Path, resources: ExitStack) -> list[Page]:
     """Describe a GIF file, with a page for each frame."""
+    with path.open("rb") as file:  # libvips takes a cut between two frames for the end.
+        file.seek(max(0, path.stat().st_size - 256))
+        if _GIF_END not in file.read():
+            raise ImageError("the file is incomplete: it ends before its last frame")
     return _read("gifload", path, resources, lossy=False, n=-1, fail_on="truncated")
 
 

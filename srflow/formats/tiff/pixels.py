@@ -8,6 +8,7 @@ import tifffile
 from numpy.typing import NDArray
 
 from srflow.formats.page import decoding
+from srflow.formats.tiff.tags import read_nodata
 
 _ROWS_PER_PLAIN_SEGMENT = 64
 
@@ -73,7 +74,9 @@ class Segments:
             return np.frombuffer(data, stored).reshape(-1, width, samples)
         index = (plane * -(-page_height // height) + row) * -(-page_width // width) + column
         if not page.databytecounts[index]:  # GDAL leaves out the tiles that hold no data.
-            return np.broadcast_to(np.array(page.nodata, page.dtype), (height, width, samples))
+            return np.broadcast_to(
+                np.array(read_nodata(page) or 0).astype(page.dtype), (height, width, samples)
+            )
         data = self._bytes(page.dataoffsets[index], page.databytecounts[index])
         segment, _, _ = page.decode(data, index, jpegtables=page.jpegtables)
         assert segment is not None

@@ -93,7 +93,7 @@ def _describe(path: Path, plane: Plane, segments: Segments) -> Page:
     alpha = _alpha(page)
     if plane.mask and (alpha or page.bitspersample != 8 or keeps_palette):
         plane = plane._replace(mask=None)
-        metadata = replace(metadata, warnings=("its mask of valid pixels is not carried over",))
+        metadata = replace(metadata, warnings=(*metadata.warnings, "its mask is not carried over"))
     raster = Raster(
         page.imagelength,
         page.imagewidth,

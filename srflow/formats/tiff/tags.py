@@ -1,29 +1,22 @@
 """Translate between TIFF tags and `Metadata`."""
 
 import re
-import struct
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import tifffile
-from tifffile import TiffPage, TiffWriter
+from tifffile import TiffPage
 
 from srflow.errors import ImageError
 from srflow.formats import exif, geo
 from srflow.formats.descriptions import is_imagej, is_ome
 from srflow.formats.metadata import Metadata, Resolution
 from srflow.formats.page import OutputPage
-
-#: A tag's code or name, type, count and value, and whether tifffile writes it only once.
-Tag = tuple[Any, ...]
+from srflow.formats.tiff.directories import Tag, with_exif_of
 
 _XMP, _IPTC, _NODATA = 700, 33723, 42113
-_DESCRIPTION = 270
-#: DocumentName, Make, Model, PageName, DateTime, Artist and Copyright, which EXIF shares.
-_TEXTS = (269, 271, 272, 285, 306, 315, 33432)
-_DIRECTORIES = {exif.EXIF_DIRECTORY: "ExifTag", exif.GPS_DIRECTORY: "GPSTag"}
 _IMAGEJ_KEPT = ("Info", "Labels", "Ranges", "LUTs", "Properties")
 _MICRONS_PER_CM = 10_000
 
@@ -35,7 +28,6 @@ def read_metadata(page: TiffPage) -> Metadata:
     metadata = Metadata(
         extra_samples=page.extrasamples,
         icc=page.iccprofile,
-        exif=_read_exif(page),
         xmp=_raw(page, _XMP),
         iptc=_raw(page, _IPTC),
         orientation=int(orientation) if orientation in range(1, 9) else 1,
@@ -43,6 +35,7 @@ def read_metadata(page: TiffPage) -> Metadata:
         georeference=geo.Georeference(_as_tuples(values)) if values else None,
         description=page.description or None,
     )
+    metadata = with_exif_of(page, metadata)
     if page.is_svs:  # Its description would have other programs look for Aperio's layout.
         microns = re.search(r"\bMPP = ([\d.]+)", page.description)
         density = _MICRONS_PER_CM / float(microns[1]) if microns else 0
@@ -63,8 +56,8 @@ def read_nodata(page: TiffPage) -> float | None:
     return None
 
 
-def extra_tags(file: TiffWriter, page: OutputPage) -> Iterator[Tag]:
-    """Yield the tags for which tifffile has no argument. EXIF directories are written at once."""
+def extra_tags(page: OutputPage) -> Iterator[Tag]:
+    """Yield the tags for which tifffile has no argument."""
     metadata = page.metadata
     if metadata.orientation != 1:
         yield exif.ORIENTATION, "H", 1, metadata.orientation, False
@@ -78,8 +71,6 @@ def extra_tags(file: TiffWriter, page: OutputPage) -> Iterator[Tag]:
         yield code, geo.TAG_TYPES[code], len(data), data, False
     if metadata.imagej:
         yield from tifffile.imagej_metadata_tag(metadata.imagej, "<")
-    if metadata.exif:
-        yield from _write_exif(file, metadata.exif, bool(metadata.description))
 
 
 def _as_tuples(values: dict[int, Any]) -> dict[int, Any]:
@@ -108,7 +99,7 @@ def _with_imagej(metadata: Metadata, settings: dict[str, Any]) -> Metadata:
     kept = {key: settings[key] for key in _IMAGEJ_KEPT if key in settings}
     has_drawings = "ROI" in settings or "Overlays" in settings
     warnings = ("its ImageJ selections and overlays are not carried over",) if has_drawings else ()
-    return replace(metadata, imagej=kept, warnings=warnings)
+    return replace(metadata, imagej=kept, warnings=metadata.warnings + warnings)
 
 
 def _self_contained_ome(xml: str) -> str:
@@ -117,48 +108,3 @@ def _self_contained_ome(xml: str) -> str:
     if len(set(references.findall(xml))) > 1 or "BinaryOnly" in xml:
         raise ImageError("it is one part of an OME-TIFF in several files; save that as one file")
     return re.sub(r"""\sUUID=["'][^"']*["']""", "", references.sub("", xml), count=1)
-
-
-def _read_exif(page: TiffPage) -> bytes | None:
-    """Gather a page's texts, Exif directory and GPS directory into a block as JPEG has it."""
-    present = [code for code in (*_TEXTS, *_DIRECTORIES) if code in page.tags]
-    is_turned = page.tags.valueof(exif.ORIENTATION, 1) != 1
-    if not present and not is_turned:
-        return None
-    from PIL import Image
-
-    stored, block = Image.Exif(), Image.Exif()
-    stored.bigtiff, stored.endian = page.parent.is_bigtiff, page.parent.byteorder
-    with open(page.parent.filehandle.path, "rb") as file:  # noqa: PTH123
-        stored.load_from_fp(file, page.offset)
-        for code in present:
-            block[code] = _directory(stored, code) if code in _DIRECTORIES else stored.get(code, "")
-    block[exif.ORIENTATION] = 1  # Resizing the metadata sets it.
-    return block.tobytes().removeprefix(exif.PREFIX)
-
-
-def _directory(block: Any, code: int) -> dict[int, Any]:
-    """List a directory's values, less the pointer that would dangle once it is moved."""
-    entries = block.get_ifd(code).items()
-    return {tag: value for tag, value in entries if tag != exif.INTEROPERABILITY_DIRECTORY}
-
-
-def _write_exif(file: TiffWriter, data: bytes, has_description: bool) -> Iterator[Tag]:
-    from PIL import Image
-    from PIL.TiffImagePlugin import ImageFileDirectory_v2
-
-    block = Image.Exif()
-    block.load(data)
-    for code in _TEXTS if has_description else (_DESCRIPTION, *_TEXTS):
-        if isinstance(text := block.get(code), str) and text:
-            yield code, "s", 0, text.encode("latin-1", "replace"), False  # As Pillow decoded it.
-    handle, is_big = file.filehandle, file.tiff.is_bigtiff
-    header = b"II+\0" + struct.pack("<HHQ", 8, 0, 0) if is_big else b"II*\0" + bytes(4)
-    for code, name in _DIRECTORIES.items():
-        if values := _directory(block, code):
-            directory = ImageFileDirectory_v2(header, group=code)
-            directory.update(values)
-            handle.write(bytes(handle.tell() % 2))
-            offset = handle.tell()
-            handle.write(directory.tobytes(offset))
-            yield name, "Q" if is_big else "I", 1, offset, False

@@ -1,5 +1,6 @@
 """Write tiled TIFF, compressing the tiles on all threads."""
 
+import itertools
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
@@ -18,6 +19,7 @@ from srflow.formats.exif import as_rational
 from srflow.formats.page import Encoding, OutputPage
 from srflow.formats.pyramid import Tile, cut_tiles, pyramid_levels
 from srflow.formats.strips import encode_in_order, rows_per_piece
+from srflow.formats.tiff.directories import write_exif
 from srflow.formats.tiff.tags import extra_tags
 from srflow.raster import Raster
 
@@ -113,7 +115,7 @@ class _PageWriter:
                     self._encoding.checkpoint()
                     yield spools[index].read(size)
 
-            data = full_size_tiles()
+            data = itertools.chain(full_size_tiles())  # tifffile would close a bare generator.
             file.write(
                 data,
                 subfiletype=FILETYPE.PAGE if self._is_one_of_many else None,
@@ -121,7 +123,10 @@ class _PageWriter:
                 description=metadata.description.encode() if metadata.description else None,
                 software=metadata.software.encode() if metadata.software else False,
                 iccprofile=metadata.icc,
-                extratags=list(extra_tags(file, self._page)),
+                extratags=[
+                    *extra_tags(self._page),
+                    *write_exif(file, metadata, self._encoding.warn),
+                ],
                 **self._layout(self._page.raster),
             )
             next(data, None)  # tifffile stops at the last full-size tile.

@@ -1,0 +1,126 @@
+"""A bad file gives an error that names it and the cause, and never a picture."""
+
+import struct
+import zlib
+
+import numpy as np
+import pytest
+import tifffile
+from PIL import Image
+
+from formats.samples import load, photo, run
+from srflow.errors import ImageError
+from srflow.formats import limits, read_image, write_image
+
+
+def assert_refused(source, cause, name="out.tif", **options):
+    with pytest.raises(ImageError, match=cause) as caught:
+        run(source, name, **options)
+    assert str(caught.value).startswith(f"{source}: ")
+    assert list(source.parent.iterdir()) == [source]
+
+
+@pytest.mark.parametrize("share", [0.01, 0.4, 0.9])
+@pytest.mark.parametrize(
+    "suffix", [".jpg", ".png", ".tif", ".webp", ".avif", ".gif", ".bmp", ".tga", ".ppm", ".jp2"]
+)
+def test_a_half_copied_file(tmp_path, suffix, share):
+    Image.fromarray(photo(90, 90)).save(source := tmp_path / f"a{suffix}")
+    data = source.read_bytes()
+    source.write_bytes(data[: int(len(data) * share)])
+    assert_refused(source, "incomplete")
+
+
+@pytest.mark.parametrize("suffix", [".jpg", ".png", ".tif"])
+def test_a_copy_that_was_allocated_whole_and_is_still_zeros(tmp_path, suffix):
+    write_image(source := tmp_path / f"a{suffix}", photo(300, 300))
+    data = source.read_bytes()
+    source.write_bytes(data[: len(data) // 2].ljust(len(data), b"\0"))
+    assert_refused(source, "incomplete")
+
+
+@pytest.mark.parametrize("suffix", [".jpg", ".png", ".tif"])
+def test_a_file_with_a_piece_missing(tmp_path, suffix):
+    write_image(source := tmp_path / f"a{suffix}", photo(300, 300))
+    data = source.read_bytes()
+    source.write_bytes(data[:5000] + data[9096:])
+    assert_refused(source, "incomplete")
+
+
+@pytest.mark.parametrize("suffix", [".tif", ".gif", ".png", ".webp"])
+def test_a_file_that_lacks_its_last_pages(tmp_path, suffix):
+    first, *others = (Image.fromarray(np.roll(photo(), step, 0)) for step in range(4))
+    first.save(source := tmp_path / f"a{suffix}", save_all=True, append_images=others)
+    data = source.read_bytes()
+    source.write_bytes(data[: len(data) // 2])
+    assert_refused(source, "incomplete")
+
+
+@pytest.mark.parametrize("suffix", [".png", ".tif"])
+def test_a_flipped_byte_fails_the_checksum(tmp_path, suffix):
+    write_image(source := tmp_path / f"a{suffix}", photo())
+    data = bytearray(source.read_bytes())
+    data[3000] ^= 1
+    source.write_bytes(data)
+    assert_refused(source, "damaged")
+
+
+def test_harmless_padding_and_trailers_in_a_jpeg_are_accepted(tmp_path):
+    Image.fromarray(photo()).save(clean := tmp_path / "a.jpg")
+    data = clean.read_bytes().replace(b"\xff\xda", b"\0\0\xff\xda")
+    (padded := tmp_path / "b.jpg").write_bytes(data[:-2] + bytes(40) + data[-2:] + b"a video")
+    np.testing.assert_array_equal(read_image(padded)[1], load(clean))
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("a.tif", b"", "empty"),
+        ("a.tga", b"", "empty"),
+        ("a.jpg", b"<html>Not found</html>", "not an image"),
+        ("a.nef", b"II*\0", "Camera raw"),
+    ],
+)
+def test_what_is_no_image(tmp_path, name, content, cause):
+    (source := tmp_path / name).write_bytes(content)
+    assert_refused(source, cause)
+
+
+def test_an_unknown_compression_is_named(tmp_path):
+    tifffile.imwrite(source := tmp_path / "a.tif", photo())
+    with tifffile.TiffFile(source, mode="r+") as file:
+        file.pages[0].tags["Compression"].overwrite(tifffile.COMPRESSION.JBIG)
+    assert_refused(source, "JBIG")
+
+
+def claim_size(path, width, height, interlaced=False):
+    write_image(path, photo())
+    data, header = (
+        path.read_bytes(),
+        b"IHDR" + struct.pack(">IIBBxx?", width, height, 8, 2, interlaced),
+    )
+    path.write_bytes(data[:12] + header + zlib.crc32(header).to_bytes(4) + data[33:])
+    return path
+
+
+@pytest.mark.parametrize(
+    ("size", "name", "cause"),
+    [
+        ((900_000, 900_000), "b.tif", "810,000,000,000 pixels, past the limit.*--max-pixels"),
+        ((9_000_000, 2_000), "b.tif", "reading it takes memory"),
+        ((60_000, 60_000, True), "b.tif", "reading it takes memory"),
+        ((40_000, 10), "b.jpg", "80000x20, but JPEG ends at 65500 pixels a side; use TIFF"),
+        ((9_000, 10), "b.webp", "WebP ends at 16383"),
+        ((30_000, 30_000), "b.gif", "writing GIF"),
+    ],
+)
+def test_a_header_past_a_limit_is_refused_before_any_pixel_is_read(tmp_path, size, name, cause):
+    assert_refused(claim_size(tmp_path / "a.png", *size), cause, name)
+
+
+def test_max_pixels_lowers_and_lifts_the_limits(tmp_path, monkeypatch):
+    write_image(source := tmp_path / "a.png", photo())
+    assert_refused(source, "limit of 1,000;", max_pixels=1000)
+    monkeypatch.setattr(limits, "MAX_PIXELS", 100)
+    monkeypatch.setattr(limits, "MAX_HELD_PIXELS", 100)
+    assert run(source, "b.webp", max_pixels=10**6).status == "done"

@@ -1,0 +1,162 @@
+"""Georeferencing, checked with GDAL."""
+
+import numpy as np
+import pytest
+import rasterio
+import rasterio.shutil
+from rasterio.control import GroundControlPoint
+from rasterio.rpc import RPC
+from rasterio.transform import Affine, RPCTransformer
+
+from formats.samples import photo, run
+from srflow.errors import ImageError, UsageError
+from srflow.formats import write_image
+
+NORTH_UP = Affine(10, 0, 500_000, 0, -10, 4_000_000)
+ROTATED = Affine(8, 6, 500_000, 6, -8, 4_000_000)
+
+
+def write_map(path, pixels, tags=None, **profile):
+    bands = np.moveaxis(np.atleast_3d(pixels), 2, 0)
+    count, height, width = bands.shape
+    profile = {"crs": "EPSG:32633", "transform": NORTH_UP} | profile
+    with rasterio.open(
+        path, "w", "GTiff", width, height, count, dtype=bands.dtype, **profile
+    ) as file:
+        file.write(bands)
+        file.update_tags(**tags or {})
+    return path
+
+
+def corners(path):
+    with rasterio.open(path) as file:
+        return [file.xy(y, x, offset="ul") for x in (0, file.width) for y in (0, file.height)]
+
+
+@pytest.mark.parametrize("name", ["b.tif", "b.png"])
+@pytest.mark.parametrize("size", [{"scale": 2}, {"scale": 1.5}, {"width": 100}])
+@pytest.mark.parametrize("kind", ["Area", "Point"])
+@pytest.mark.parametrize("transform", [NORTH_UP, ROTATED])
+def test_a_map_covers_the_same_ground(tmp_path, transform, kind, size, name):
+    source = write_map(tmp_path / "a.tif", photo(), {"AREA_OR_POINT": kind}, transform=transform)
+    result = run(source, name, **size)
+    np.testing.assert_allclose(corners(result.target), corners(source), atol=1e-6, rtol=0)
+    if name == "b.png":
+        assert result.warnings == ("PNG cannot hold its coordinate system",)
+    else:
+        with rasterio.open(result.target) as file:
+            assert (file.crs, file.tags()["AREA_OR_POINT"]) == ("EPSG:32633", kind)
+
+
+def test_control_points_and_camera_models_follow_the_pixels(tmp_path):
+    points = [
+        GroundControlPoint(row, column, column, -row) for row, column in ((0, 0), (5, 40), (30, 7))
+    ]
+    with rasterio.open(
+        run(write_map(tmp_path / "a.tif", photo(), transform=None, gcps=points)).target
+    ) as file:
+        assert [(point.row, point.col, point.x) for point in file.gcps[0]][1] == (10, 80, 40)
+    one, east, north = np.eye(20)[:3].tolist()
+    model = RPC(0, 1, 50, 1, one, north, 18, 18, 10, 1, one, east, 26, 26)
+    with rasterio.open(run(write_map(tmp_path / "b.tif", photo(), rpcs=model)).target) as file:
+        old, new = (
+            RPCTransformer(each).rowcol(10.2, 50.3, op=float) for each in (model, file.rpcs)
+        )
+    np.testing.assert_allclose(new, np.multiply(old, 2))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "hole"), [(np.int16, -32768), (np.float32, np.nan), (np.float32, -3.4028235e38)]
+)
+def test_holes_neither_spread_nor_bleed(tmp_path, dtype, hole):
+    heights = np.full((40, 300), 100, dtype)
+    heights[16:32, 16:32] = hole
+    options = {
+        "nodata": float(dtype(hole)),
+        "tiled": True,
+        "blockxsize": 16,
+        "blockysize": 16,
+        "sparse_ok": True,
+    }
+    source = write_map(tmp_path / "a.tif", heights, **options)
+    with rasterio.open(run(source, pyramid=True).target) as file:
+        written, overview = (
+            file.read(1, masked=True, out_shape=(80 // n, 600 // n)) for n in (1, 2)
+        )
+        assert file.overviews(1) == [2, 4]
+    assert (written.mask[32:64, 32:64].all(), written.mask.sum(), overview.mask.sum()) == (
+        True,
+        1024,
+        256,
+    )
+    np.testing.assert_allclose([*written.compressed(), *overview.compressed()], 100, atol=1e-3)
+
+
+def test_band_names_stay_and_stale_statistics_go(tmp_path):
+    with rasterio.open(source := write_map(tmp_path / "a.tif", photo(bands=5)), "r+") as file:
+        file.set_band_description(5, "près infrarouge")
+        file.update_tags(1, STATISTICS_MAXIMUM=7)
+    with rasterio.open(run(source).target) as file:
+        assert (file.count, file.descriptions[4], file.tags(1)) == (5, "près infrarouge", {})
+
+
+def test_a_cloud_optimised_map_keeps_its_mask_as_alpha(tmp_path):
+    with rasterio.open(plain := write_map(tmp_path / "a.tif", photo(300, 300)), "r+") as file:
+        file.write_mask(np.broadcast_to(np.arange(300) >= 100, (300, 300)).copy())
+    rasterio.shutil.copy(
+        plain, source := tmp_path / "cog.tif", "COG", compress="JPEG", blocksize=128
+    )
+    result = run(source)
+    with rasterio.open(result.target) as file:
+        mask = file.dataset_mask()
+    assert (result.pages, mask[:, :195].max(), mask[:, 205:].min()) == (1, 0, 255)
+
+
+def test_class_codes_are_repeated(tmp_path):
+    codes = np.array([[10, 40, 80]] * 2, np.uint8)
+    with rasterio.open(
+        source := write_map(tmp_path / "a.tif", codes, photometric="palette"), "r+"
+    ) as file:
+        file.write_colormap(1, {10: (255, 0, 0), 40: (0, 255, 0), 80: (0, 0, 255)})
+    result = run(source)
+    assert "class codes" in result.warnings[0]
+    with rasterio.open(result.target) as file:
+        assert file.read(1).tolist() == [[10, 10, 40, 40, 80, 80]] * 4
+        assert file.colormap(1)[40] == (0, 255, 0, 255)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.pgw", b"10\n0\n0\n-10\n500005\n3999995\n"),
+        ("a.PGW", b"\xef\xbb\xbf 10,0\r\n0,0\r\n0,0\r\n-10,0\r\n\r\n500005,0\r\n3,999995E+006"),
+        ("a.pngw", "10.\t\n0\n0\n-10\n500005\n3999995\n".encode("utf-16")),
+        ("a.wld", b"10 0 0 -10 500005 3999995"),
+    ],
+)
+def test_world_files_as_people_save_them(tmp_path, name, content):
+    write_image(source := tmp_path / "a.png", photo())
+    (tmp_path / name).write_bytes(content)
+    (tmp_path / "a.prj").write_text("PROJCS[]")
+    run(source, "b.jpg")
+    assert np.loadtxt(tmp_path / "b.jgw").tolist() == [5, 0, 0, -5, 500_002.5, 3_999_997.5]
+    assert (tmp_path / "b.prj").read_text() == "PROJCS[]"
+
+
+def test_a_broken_world_file_is_named_and_a_shared_one_is_never_replaced(tmp_path):
+    write_image(source := tmp_path / "a.jpg", photo())
+    (tmp_path / "a.jgw").write_text("10\n0\n")
+    with pytest.raises(ImageError, match=r"a\.jgw"):
+        run(source)
+    with pytest.raises(UsageError, match="world file"):
+        run(source, "a.jpeg", overwrite=True)
+
+
+def test_gdals_auxiliary_file_is_carried_over(tmp_path):
+    rasterio.shutil.copy(
+        write_map(tmp_path / "a.tif", photo(), transform=ROTATED), source := tmp_path / "a.png"
+    )
+    target = run(source, scale=1.5).target
+    np.testing.assert_allclose(corners(target), corners(source), atol=1e-6, rtol=0)
+    with rasterio.open(target) as file:
+        assert file.crs == "EPSG:32633"

@@ -1,0 +1,242 @@
+"""TIFF in the many ways that programs write it."""
+
+import numpy as np
+import ome_types
+import pytest
+import pyvips
+import tifffile
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from PIL import Image
+
+from formats.samples import enlarged, load, mean_error, photo, run
+from srflow.errors import ImageError
+from srflow.formats import open_image, read_image, write_image
+from srflow.formats.pyramid import halve
+from srflow.formats.tiff import writer
+
+
+@pytest.fixture
+def source(tmp_path):
+    return tmp_path / "a.tif"
+
+
+def first_page(path):
+    with tifffile.TiffFile(path) as file:
+        page = file.pages.first
+        return page, page.asarray()
+
+
+@pytest.mark.parametrize("dtype", [np.uint16, np.int16, np.float32])
+@pytest.mark.parametrize("bands", [1, 3])
+def test_sample_types_survive(source, bands, dtype):
+    pixels = photo(bands=bands, dtype=dtype)
+    tifffile.imwrite(source, pixels, photometric="rgb" if bands == 3 else None, byteorder=">")
+    page, written = first_page(run(source).target)
+    assert page.is_tiled
+    np.testing.assert_array_equal(written, enlarged(pixels), strict=True)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i1", "u4", "i4", "i8", "f2", "f4", "f8"])
+@pytest.mark.parametrize("compression", ["deflate", "zstd", "lzw", "none"])
+def test_every_lossless_compression_holds_every_type(source, compression, dtype):
+    pixels = photo(40, 300).astype(dtype)
+    write_image(source, pixels, compression=compression)
+    np.testing.assert_array_equal(tifffile.imread(source), pixels, strict=True)
+
+
+@settings(max_examples=60, derandomize=True, deadline=None)
+@given(
+    layout=st.sampled_from([{}, {"rowsperstrip": 7}, {"tile": (16, 48)}]),
+    compression=st.sampled_from([None, "lzw", "zstd", "lzma", "lerc", "packbits"]),
+    planar=st.booleans(),
+    corners=st.lists(st.tuples(st.integers(0, 149), st.integers(0, 99)), min_size=2, max_size=5),
+)
+def test_any_window_of_any_layout(tmp_path_factory, layout, compression, planar, corners):
+    pixels, path = photo(150, 100, dtype=np.uint16), tmp_path_factory.mktemp("tiff") / "a.tif"
+    stored = np.moveaxis(pixels, 2, 0) if planar else pixels
+    tifffile.imwrite(path, stored, photometric="rgb", compression=compression, **layout)
+    with open_image(path) as [page]:
+        for top, left in corners:
+            window = np.s_[top : min(top + 70, 150), left : min(left + 50, 100)]
+            np.testing.assert_array_equal(page.pixels[window], pixels[window])
+
+
+@pytest.mark.parametrize(
+    ("mode", "options", "shown"),
+    [
+        ("1", {"compression": "group4", "tiffinfo": {262: 0}}, "L"),
+        ("1", {"compression": "group3"}, "L"),
+        ("1", {"compression": "group3", "tiffinfo": {292: 5}}, "L"),
+        ("1", {"compression": "group4", "tiffinfo": {266: 2}}, "L"),
+        ("1", {}, "L"),
+        ("L", {"tiffinfo": {262: 0}}, "L"),
+        ("P", {}, "RGB"),
+        ("RGB", {"compression": "jpeg"}, "RGB"),
+        ("YCbCr", {"compression": "jpeg"}, "RGB"),
+        ("YCbCr", {"compression": "tiff_lzw"}, "RGB"),
+        ("CMYK", {"compression": "jpeg"}, "CMYK"),
+    ],
+)
+def test_pixels_are_read_as_libtiff_shows_them(source, mode, options, shown):
+    Image.fromarray(photo()).convert(mode).save(source, **options)
+    assert mean_error(read_image(source)[1].squeeze(), load(source, shown)) < 1
+
+
+def test_four_bit_grey_spans_eight_bits(source):
+    levels = pyvips.Image.new_from_array(
+        np.arange(0, 256, 17, np.uint8)[None], interpretation="b-w"
+    )
+    levels.tiffsave(source, bitdepth=4)
+    assert read_image(source)[1].ravel().tolist() == list(range(0, 256, 17))
+
+
+@pytest.mark.parametrize(
+    ("photometric", "bands", "extras"),
+    [("separated", 4, ()), ("rgb", 4, (0,)), ("rgb", 5, (2, 0)), ("minisblack", 3, (0, 0))],
+)
+def test_inks_and_extra_bands_keep_their_meaning(source, photometric, bands, extras):
+    pixels = photo(bands=bands)
+    pixels[:, :20, -1] = 0
+    tifffile.imwrite(
+        source, pixels, photometric=photometric, extrasamples=extras, planarconfig="contig"
+    )
+    page, written = first_page(run(source).target)
+    assert (page.photometric.name.lower(), page.extrasamples) == (photometric, extras)
+    np.testing.assert_array_equal(written[..., -1], enlarged(pixels[..., -1]))
+    assert mean_error(written[..., 0], enlarged(pixels[..., 0])) < 0.5
+
+
+def test_lab_does_not_wrap_around_at_neutral_grey(source):
+    pixels = np.zeros((8, 8, 3), np.int8)
+    pixels[:, :4, 1:], pixels[:, 4:, 1:] = -3, 3
+    tifffile.imwrite(source, pixels.view(np.uint8), photometric="cielab")
+    page, written = first_page(run(source).target)
+    assert page.photometric.name == "CIELAB"
+    assert np.abs(written.view(np.int8)).max() <= 4
+
+
+def test_premultiplied_alpha_is_kept_in_tiff_and_undone_for_png(source):
+    pixels = np.full((8, 8, 4), (120, 80, 20, 128), np.uint8)
+    tifffile.imwrite(source, pixels, extrasamples=["assocalpha"])
+    page, written = first_page(run(source).target)
+    assert (page.extrasamples, written[8, 8].tolist()) == ((1,), [120, 80, 20, 128])
+    assert load(run(source, "b.png").target).getpixel((8, 8)) == (239, 159, 40, 128)
+
+
+def test_jpeg_tiles_tell_the_engine_their_table(source, tmp_path):
+    Image.fromarray(photo()).save(reference := tmp_path / "a.jpg", quality=60)
+    pyvips.Image.new_from_array(photo()).tiffsave(source, tile=True, compression="jpeg", Q=60)
+    write_image(own := tmp_path / "b.tif", photo(), compression="jpeg", quality=60)
+    for path in (source, own):
+        assert read_image(path)[0].jpeg_table == tuple(load(reference).quantization[0])
+    assert mean_error(load(own), load(reference)) < 0.5
+
+
+def test_pages_of_mixed_sizes_are_all_done_twice_over(source):
+    with tifffile.TiffWriter(source) as file:
+        for pixels in (photo(40, 60), photo(20, 30), photo(30, 20, 1)):
+            file.write(pixels, metadata=None)
+    with tifffile.TiffFile(run(run(source).target).target) as file:
+        assert [page.shape for page in file.pages] == [(160, 240, 3), (80, 120, 3), (120, 80)]
+
+
+@pytest.mark.parametrize("flag", [1, 0])
+def test_pyramid_levels_are_not_pages(source, flag):
+    with tifffile.TiffWriter(source) as file:
+        for step in (1, 2, 4):
+            level = photo(65, 97)[::step, ::step]
+            file.write(level, tile=(16, 16), subfiletype=flag * (step > 1), metadata=None)
+    assert run(source).pages == 1
+
+
+def test_an_aperio_slide_gives_its_full_level_and_its_pixel_size(tmp_path):
+    header = "Aperio Image Library v10\n"
+    with tifffile.TiffWriter(source := tmp_path / "a.svs") as file:
+        file.write(
+            photo(64, 96), tile=(16, 16), description=f"{header}96x64|MPP = 0.5", metadata=None
+        )
+        file.write(photo(20, 30), description=f"{header}96x64 -> 30x20", metadata=None)
+        file.write(photo(9, 9), description=f"{header}label 9x9", subfiletype=1, metadata=None)
+    result = run(source, "b.tif")
+    page, _ = first_page(result.target)
+    assert (result.pages, page.resolution, page.resolutionunit) == (1, (40_000, 40_000), 3)
+
+
+def test_a_pyramid_has_every_halving(source):
+    tifffile.imwrite(source, photo(555, 301), resolution=(100, 100))
+    target = run(source, pyramid=True).target
+    expected = enlarged(photo(555, 301))
+    with tifffile.TiffFile(target) as file:
+        assert len(file.series[0].levels) == 4
+        for index, level in enumerate(file.series[0].levels):
+            np.testing.assert_array_equal(level.asarray(), expected)
+            np.testing.assert_array_equal(pyvips.Image.tiffload(target, page=index), expected)
+            expected = halve(expected)
+        assert file.pages[1].resolution == (100, 100)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int16, np.uint32, np.float32])
+def test_halving_averages_blocks(dtype):
+    pixels = photo(6, 8, dtype=dtype)
+    means = pixels.reshape(3, 2, 4, 2, 3).mean((1, 3), dtype=float)
+    np.testing.assert_allclose(halve(pixels), means, atol=1e-6 if dtype == np.float32 else 0.5)
+
+
+def test_bigtiff_is_chosen_by_the_raw_size(source, monkeypatch):
+    monkeypatch.setattr(writer, "_BIGTIFF_BYTES", 2**19)
+    for side, is_big in ((200, False), (600, True)):
+        write_image(source, photo(side, side))
+        with tifffile.TiffFile(source) as file:
+            assert file.is_bigtiff == is_big
+
+
+@pytest.mark.parametrize("truncate", [False, True])
+@pytest.mark.parametrize("imagej", [True, False])
+def test_a_stack_keeps_its_axes_and_calibration(source, imagej, truncate):
+    stack = np.stack([photo(bands=1, dtype=np.uint16) // step for step in range(1, 7)])
+    settings = {"axes": "ZCYX", "unit": "um", "spacing": 2.0, "Labels": list("abcdef")}
+    stack = stack.reshape(3, 2, 37, 53)
+    tifffile.imwrite(
+        source, stack, imagej=imagej, truncate=truncate, resolution=(1, 1), metadata=settings
+    )
+    with tifffile.TiffFile(run(source).target) as file:
+        assert (file.series[0].axes, file.pages[0].resolution) == ("ZCYX", (2, 2))
+        kept = file.imagej_metadata or file.shaped_metadata[0]
+        assert (kept["spacing"], kept["Labels"]) == (2, list("abcdef"))
+        assert file.pages[0].is_tiled != imagej
+        np.testing.assert_array_equal(file.asarray()[2, 1], enlarged(stack[2, 1]))
+
+
+def test_an_imagej_colour_table_is_kept_over_interpolated_intensities(source):
+    table = np.random.default_rng(0).integers(0, 1 << 16, (3, 256), np.uint16)
+    tifffile.imwrite(source, photo(bands=1), imagej=True, colormap=table)
+    with tifffile.TiffFile(run(source).target) as file:
+        np.testing.assert_array_equal(file.asarray(), enlarged(photo(bands=1)))
+        np.testing.assert_array_equal(file.pages[0].colormap, table)
+
+
+@pytest.mark.parametrize("options", [{"scale": 1.5}, {"scale": 2, "pyramid": True}])
+def test_ome_xml_describes_each_output_image(tmp_path, options):
+    sizes = {"PhysicalSizeX": 0.5, "PhysicalSizeY": 0.5}
+    with tifffile.TiffWriter(source := tmp_path / "a.ome.tif", byteorder=">") as file:
+        channels = {"axes": "CYX", "Channel": {"Name": ["nuclei", "µ"]}}
+        file.write(np.stack([photo(201, 153, 1)] * 2), metadata=channels | sizes)
+        file.write(photo(31, 20), metadata=sizes)
+    target = run(source, **options).target
+    images = ome_types.from_tiff(target).images
+    assert [channel.name for channel in images[0].pixels.channels] == ["nuclei", "µ"]
+    with tifffile.TiffFile(target) as file:
+        assert len(file.series[0].levels) == (2 if "pyramid" in options else 1)
+        for image, series, height in zip(images, file.series, (201, 31), strict=True):
+            assert (image.pixels.size_y, image.pixels.size_x) == series.keyframe.shape[:2]
+            assert image.pixels.size_y * image.pixels.physical_size_y == pytest.approx(height / 2)
+
+
+def test_one_part_of_an_ome_set_is_refused(source):
+    parts = "".join(
+        f'<TiffData><UUID FileName="{n}.tif">urn:uuid:{n}</UUID></TiffData>' for n in "ab"
+    )
+    tifffile.imwrite(source, photo(), description=f"<OME >{parts}</OME>", metadata=None)
+    with pytest.raises(ImageError, match="several files"):
+        run(source)
