@@ -22,14 +22,13 @@ _STANDARD_STEPS = np.array([11, 10, 16, 24, 12, 12, 14, 19, 14, 13, 16, 14, 17, 
 #: Steps as a share of the standard ones: between qualities 96 and 95, and between 83 and 82.
 _NEGLIGIBLE, _COARSE = 0.086, 0.35
 
-_STEPS = np.arange(2, 129)
-_BINS_PER_LEVEL, _BINS = 4, 1024
+_STEPS = np.arange(2, 49)  # A larger step is found as one of its divisors.
+_BINS_PER_LEVEL, _BINS = 4, 384
 _MOST_BLOCKS = 320
-_ROUNDING_NOISE = 0.45
-_CLIPPED_SHARE = 0.2
+#: How far coefficients miss the lattice, in levels, and how often: by rounding, and by clipping.
+_NOISES, _STRAY_SHARE = ((0.45, 0.5), (2.0, 0.3)), 0.2
 _CONVINCING = 5.0  # A log-likelihood ratio.
-_FEWEST_LATTICES = 4
-_FEWEST_COEFFICIENTS = 8
+_FEWEST_LATTICES = 3  # Quality 96 leaves two steps above 1.
 
 
 def kind_of_table(table: tuple[int, ...]) -> str | None:
@@ -47,10 +46,8 @@ def kind_of_lattice(sample: Sample) -> str | None:
     on_lattice = evidence.max(axis=1) > _CONVINCING
     if np.count_nonzero(on_lattice) < _FEWEST_LATTICES:
         return None
-    steps = np.where(on_lattice, _STEPS[evidence.argmax(axis=1)], 1)
-    # Many coefficients on no lattice mean a step of 1. A few mean that most were rounded to zero.
-    known = on_lattice | (counts[:, 2 * _BINS_PER_LEVEL :].sum(axis=1) >= _FEWEST_COEFFICIENTS)
-    return _kind(steps[known].sum() / _STANDARD_STEPS[known].sum())
+    steps = _STEPS[evidence[on_lattice].argmax(axis=1)]
+    return _kind(steps.sum() / _STANDARD_STEPS[on_lattice].sum())
 
 
 def _kind(coarseness: float) -> str | None:
@@ -94,8 +91,12 @@ def _log_likelihoods() -> NDArray[np.float32]:
     """Return how much likelier each bin is on each step's lattice than on none."""
     steps = _STEPS.astype(np.float32)
     values: Any = (np.arange(_BINS, dtype=np.float32)[:, None] + 0.5) / _BINS_PER_LEVEL
-    misses = np.minimum(np.abs(values - np.rint(values / steps) * steps) / _ROUNDING_NOISE, 8)
-    density = np.exp(-0.5 * misses**2) * steps / (_ROUNDING_NOISE * (2 * np.pi) ** 0.5)
-    ratios: NDArray[np.float32] = np.log(_CLIPPED_SHARE + (1 - _CLIPPED_SHARE) * density)
-    ratios[:_BINS_PER_LEVEL] = 0  # Zero is on every lattice, and is common without one.
+    misses = np.abs(values - np.rint(values / steps) * steps)
+    density = _STRAY_SHARE
+    for noise, share in _NOISES:
+        bell = np.exp(-0.5 * np.minimum(misses / noise, 8) ** 2)
+        density = density + share * bell / bell.mean(axis=0)
+    ratios: NDArray[np.float32] = np.log(density)
+    # Zero is on every lattice, and is common without one.
+    np.minimum(ratios, 0, out=ratios, where=values < steps / 2)
     return ratios

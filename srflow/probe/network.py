@@ -42,23 +42,23 @@ def activations(
     Returns
     -------
     list of float32 ndarray
-        The input of each of the four layers, then the ``(images, kinds)`` shares.
+        The flattened windows, the first and the second layer, the summary of each image, the
+        third layer, and the ``(images, kinds)`` shares.
     """
-
-    def layer(number: int, inputs: NDArray[np.float32]) -> NDArray[np.float32]:
-        outputs = serial_product(inputs, weights[f"matrix{number}"])
-        outputs += weights[f"bias{number}"]
-        return outputs
-
     pixels = windows.reshape(-1, windows.shape[2])
-    first = np.maximum(layer(0, pixels), 0)
-    second = np.maximum(layer(1, first), 0)
+    first = _rectified(pixels, weights["first"])
+    second = _rectified(first, weights["second"])
     means = np.einsum("ijk->ik", second.reshape(*windows.shape[:2], -1)) / windows.shape[1]
     summary = np.column_stack([means, 8 / np.sqrt(candidates, dtype=np.float32)])
-    third = np.maximum(layer(2, summary), 0)
-    scores = layer(3, third)
+    third = _rectified(summary, weights["third"])
+    scores = serial_product(third, weights["last"]) + weights["bias"]
     odds = np.exp(scores - scores.max(axis=1, keepdims=True))
     return [pixels, first, second, summary, third, odds / odds.sum(axis=1, keepdims=True)]
+
+
+def _rectified(inputs: NDArray[np.float32], matrix: NDArray[np.float32]) -> NDArray[np.float32]:
+    outputs = serial_product(inputs, matrix)
+    return outputs.clip(0, np.inf, out=outputs)  # Faster than `maximum` with a scalar.
 
 
 @functools.cache

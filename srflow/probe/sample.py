@@ -36,6 +36,7 @@ class Edges:
     ----------
     windows : (n, 49) float32
         Differences from the middle pixel, of unit norm, turned so that all slope the same way.
+        The middle itself is 1, which gives the network's first layer its bias.
     candidates : int
         The number of pixels that they were chosen from.
     """
@@ -88,6 +89,7 @@ class Sample:
         windows = windows.astype(np.float32, copy=False)
         norms = np.sqrt(np.einsum("ij,ij->i", windows, windows))
         windows /= norms[:, None]
+        windows[:, WINDOW**2 // 2] = 1
         whole = np.isfinite(norms)
         return Edges(windows if whole.all() else windows[whole], candidates)
 
@@ -161,15 +163,15 @@ def _draw(strength: NDArray[Any], count: int) -> NDArray[np.intp]:
     Each place has a fixed handicap. That breaks the ties among whole numbers, so the rounding
     errors of a gain or an offset do not change the draw.
     """
-    priority = strength * _handicaps(1 << strength.size.bit_length())[: strength.size]
-    rank = priority.size - count - 1
-    return np.flatnonzero(priority > (np.partition(priority, rank)[rank] if rank >= 0 else 0))
+    ranks = strength * _handicaps(1 << strength.size.bit_length())[: strength.size]
+    return np.flatnonzero(ranks < (np.partition(ranks, count)[count] if count < ranks.size else 0))
 
 
 @functools.cache
 def _handicaps(count: int) -> NDArray[np.float32]:
     evenly_spread = np.arange(1, count + 1, dtype=np.uint32) * np.uint32(0x9E3779B9)
-    return 1 / np.cbrt(evenly_spread.astype(np.float32) / 2**32)
+    # Negative, since NumPy partitions slowly when most values equal the least.
+    return -1 / np.cbrt(evenly_spread.astype(np.float32) / 2**32)
 
 
 def _turned_windows(values: NDArray[Any], places: NDArray[np.intp], width: int) -> NDArray[Any]:

@@ -13,11 +13,11 @@ from srflow.probe.recipe.examples import Plane, example
 from srflow.probe.sample import WINDOW, Sample
 from srflow.raster import describe_array
 
-_WIDTHS = 48, 32, 32
+_WIDTHS = 48, 32, 48
 _SHARES = np.array([0.36, 0.2, 0.2, 0.14, 0.1])  # Of `KINDS` among the examples.
 _KEPT_WINDOWS = 384
 _IMAGES_PER_STEP, _WINDOWS_PER_STEP = 32, 192
-_LEARNING_RATE = 0.006
+_LEARNING_RATE = 0.012
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,22 +53,22 @@ class Examples:
 def fit(examples: Examples, steps: int, rng: np.random.Generator) -> Weights:
     """Return weights that minimise the cross-entropy, as if all kinds were equally common."""
     whitening = _whitening(examples.windows[:, :8].reshape(-1, WINDOW**2))
-    weights = _initial_weights(rng)
+    weights = initial_weights(rng)
     means, squares = ({name: np.zeros_like(w) for name, w in weights.items()} for _ in range(2))
     for step in range(1, steps + 1):
         images = rng.integers(len(examples.kinds), size=_IMAGES_PER_STEP)
         start = rng.integers(_KEPT_WINDOWS - _WINDOWS_PER_STEP + 1)
         windows = examples.windows[images, start : start + _WINDOWS_PER_STEP].astype(np.float32)
-        folded = weights | {"matrix0": whitening @ weights["matrix0"]}
+        folded = weights | {"first": whitening @ weights["first"]}
         slopes = gradients(windows, examples.candidates[images], examples.kinds[images], folded)
-        slopes["matrix0"] = whitening.T @ slopes["matrix0"]
+        slopes["first"] = whitening.T @ slopes["first"]
         rate = _LEARNING_RATE * min(step / 200, 1 - step / steps)
         for name, slope in slopes.items():
             means[name] += 0.1 * (slope - means[name])
             squares[name] += 0.01 * (slope**2 - squares[name])
             weights[name] -= rate * means[name] / (np.sqrt(squares[name]) + 1e-8)
-    weights["matrix0"] = whitening @ weights["matrix0"]
-    weights["bias3"] -= np.log(_SHARES)
+    weights["first"] = whitening @ weights["first"]
+    weights["bias"] -= np.log(_SHARES)
     return weights
 
 
@@ -77,34 +77,37 @@ def gradients(
 ) -> dict[str, NDArray[np.float32]]:
     """Return the slope of the summed cross-entropy by each weight."""
     pixels, first, second, summary, third, shares = activations(windows, candidates, weights)
-    slopes = {}
-
-    def learn(number: int, inputs: NDArray[Any], errors: NDArray[Any]) -> None:
-        slopes[f"matrix{number}"] = inputs.T @ errors
-        slopes[f"bias{number}"] = np.einsum("ij->j", errors)
-
-    errors = shares - np.eye(len(KINDS), dtype=np.float32)[kinds]
-    learn(3, third, errors)
-    errors = errors @ weights["matrix3"].T * (third > 0)
-    learn(2, summary, errors)
-    errors = errors @ weights["matrix2"][:-1].T / windows.shape[1]
-    errors = errors.repeat(windows.shape[1], axis=0) * (second > 0)
-    learn(1, first, errors)
-    learn(0, pixels, errors @ weights["matrix1"].T * (first > 0))
-    return slopes
+    at_last = shares - np.eye(len(KINDS), dtype=np.float32)[kinds]
+    at_third = at_last @ weights["last"].T * (third > 0)
+    at_mean = at_third @ weights["third"][:-1].T / windows.shape[1]
+    at_second = at_mean.repeat(windows.shape[1], axis=0) * (second > 0)
+    at_first = at_second @ weights["second"].T * (first > 0)
+    return {
+        "first": pixels.T @ at_first,
+        "second": first.T @ at_second,
+        "third": summary.T @ at_third,
+        "last": third.T @ at_last,
+        "bias": at_last.sum(axis=0),
+    }
 
 
 def _whitening(windows: NDArray[Any]) -> NDArray[np.float32]:
-    """The kinds differ in faint, fine detail, which descent on raw pixels would be slow to find."""
-    variances, axes = np.linalg.eigh(np.cov(windows.T.astype(np.float64)))
+    """Magnify the faint detail in which the kinds differ, or descent would be slow to find it."""
+    pixels = windows.astype(np.float64)
+    variances, axes = np.linalg.eigh(pixels.T @ pixels / len(pixels))
     return np.asarray(axes / np.sqrt(variances + 1e-4) @ axes.T, np.float32)
 
 
-def _initial_weights(rng: np.random.Generator) -> dict[str, NDArray[np.float32]]:
+def initial_weights(rng: np.random.Generator) -> dict[str, NDArray[np.float32]]:
+    """Return random weights that keep each layer's outputs near unit size."""
     first, second, third = _WIDTHS
-    shapes = (WINDOW**2, first), (first, second), (second + 1, third), (third, len(KINDS))
-    weights = {}
-    for number, shape in enumerate(shapes):
-        weights[f"matrix{number}"] = rng.standard_normal(shape, np.float32) / math.sqrt(shape[0])
-        weights[f"bias{number}"] = np.zeros(shape[1], np.float32)
-    return weights
+    shapes = {
+        "first": (WINDOW**2, first),
+        "second": (first, second),
+        "third": (second + 1, third),
+        "last": (third, len(KINDS)),
+    }
+    return {"bias": np.zeros(len(KINDS), np.float32)} | {
+        name: rng.standard_normal(shape, np.float32) / math.sqrt(shape[0])
+        for name, shape in shapes.items()
+    }
