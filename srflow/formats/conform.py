@@ -44,14 +44,16 @@ def _conform_pixels(page: OutputPage, target: Format, warn: Warn) -> OutputPage:
     if raster.dtype not in (np.uint8, np.uint16):
         raise _refusal(target, f"{raster.dtype} samples")
     if colour == "lab" or (colour == "cmyk" and (Holds.CMYK not in target.holds or raster.alpha)):
-        raise _refusal(target, "Lab" if colour == "lab" else "CMYK")
+        raise _refusal(
+            target, "Lab" if colour == "lab" else "CMYK" + " with alpha" * bool(raster.alpha)
+        )
     if raster.bands - bool(raster.alpha) != (4 if colour else 3 if raster.rgb else 1):
         raise _refusal(target, f"{raster.bands} bands")
 
     if page.metadata.colormap is not None:
         palette = (page.metadata.colormap.T >> 8).astype(np.uint8)
-        page = _map(page, lambda strip: palette[strip[..., 0]], bands=3, dtype=palette.dtype)
-        page = replace(page, raster=replace(page.raster, rgb=True, alpha=None))
+        rgb = {"bands": 3, "dtype": palette.dtype, "rgb": True, "alpha": None}
+        page = _map(page, lambda strip: palette[strip[..., 0]], **rgb)
     if page.raster.alpha == "premultiplied":
         page = _map(page, _unpremultiply, alpha="straight")
     if page.raster.alpha and Holds.ALPHA not in target.holds:
@@ -66,13 +68,11 @@ def _conform_pixels(page: OutputPage, target: Format, warn: Warn) -> OutputPage:
 def _lost_metadata(page: OutputPage, target: Format) -> list[str]:
     metadata, is_tiff = page.metadata, target.name == "TIFF"
     tags = metadata.georeference.tags if metadata.georeference else {}
-    has_gamma = {name for name, _ in metadata.png_chunks} & {b"gAMA", b"sRGB"} == {b"gAMA"}
     is_calibrated = is_ome(metadata.description) or is_imagej(metadata.description)
-    is_bare = Holds.METADATA not in target.holds
     losses = {
-        "its ICC profile": is_bare and metadata.icc and target.name != "DeepZoom",
-        "its EXIF or XMP": is_bare and (metadata.exif or metadata.xmp),
-        "its gamma": has_gamma and not metadata.icc and target.name != "PNG",
+        "its ICC profile": Holds.PROFILE not in target.holds and metadata.icc,
+        "its EXIF or XMP": Holds.METADATA not in target.holds and (metadata.exif or metadata.xmp),
+        "its gamma or colour space": target.name != "PNG" and metadata.needs_colour_chunks,
         "its coordinate system": not is_tiff and geo.KEYS in tags,
         "its no-data value": Holds.ANY_BANDS not in target.holds and page.raster.nodata is not None,
         "its OME or ImageJ settings": Holds.PAGES not in target.holds and is_calibrated,

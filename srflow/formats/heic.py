@@ -42,4 +42,8 @@ def read(path: Path, resources: ExitStack) -> list[Page]:
         xmp=info.get("xmp"),
         warnings=(f"only the main one of its {len(file)} pictures is done",) * (len(file) > 1),
     ).with_exif(info.get("exif"))
+    if codes := info.get("nclx_profile"):
+        metadata = metadata.with_colour_codes(
+            codes["color_primaries"], codes["transfer_characteristics"]
+        )
     return [Page(raster, DecodedOnDemand(lambda: np.asarray(file)), metadata, height * width)]

@@ -127,6 +127,20 @@ class Metadata:
             resolution=self.resolution if has_size else stated or self.resolution,
         )
 
+    def with_colour_codes(self, primaries: int, transfer: int) -> Self:
+        """Note a colour space by its codes in ITU-T H.273, unless it is near enough to sRGB."""
+        if self.icc or (primaries in (1, 2) and transfer in (1, 2, 6, 13)):
+            return self
+        return replace(self, png_chunks=((b"cICP", bytes((primaries, transfer, 0, 1))),))
+
+    @property
+    def needs_colour_chunks(self) -> bool:
+        """Whether only PNG's chunks say that the colours are not sRGB."""
+        chunks = dict(self.png_chunks)
+        gamma = int.from_bytes(chunks.get(b"gAMA", b"")) / 100_000
+        is_unusual = b"cICP" in chunks or (gamma > 0 and abs(gamma - 1 / 2.2) > 0.01)
+        return is_unusual and not self.icc and b"sRGB" not in chunks
+
     def stripped(self) -> Self:
         """Drop what may be private or bulky. What places and measures the pixels stays."""
         return replace(

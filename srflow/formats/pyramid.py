@@ -36,6 +36,7 @@ def cut_tiles(page: OutputPage, levels: list[Raster], size: tuple[int, int]) -> 
     Each level holds one row of tiles. With several levels, the tile's height and width are even.
     """
     height, width = size
+    shrink = halve_covered if page.raster.alpha == "straight" else halve
     averages = page.raster.nodata is None and not page.metadata.classes
     reduced = [np.empty((height, each.width, each.bands), each.dtype) for each in levels[1:]]
 
@@ -47,7 +48,7 @@ def cut_tiles(page: OutputPage, levels: list[Raster], size: tuple[int, int]) -> 
             pixels = band[:, left : left + width].copy()  # A view would keep the whole band alive.
             yield Tile(level, row, column, pixels)
             if is_reduced:
-                half = halve(pixels) if averages else pixels[::2, ::2]
+                half = shrink(pixels) if averages else pixels[::2, ::2]
                 reduced[level][top:bottom, left // 2 : (left + width) // 2] = half
         if is_reduced and (row % 2 or (row + 1) * height >= levels[level].height):
             yield from cut(level + 1, row // 2, reduced[level][:bottom])
@@ -71,3 +72,15 @@ def halve(pixels: NDArray[Any]) -> NDArray[Any]:
     flat[:, :-bands] += flat[:, bands:]
     means = (pairs + 2) // 4 if is_integer else pairs / 4
     return np.ascontiguousarray(means.astype(pixels.dtype)[:, ::2])
+
+
+def halve_covered(pixels: NDArray[Any]) -> NDArray[Any]:
+    """Halve, weighting colour by the alpha in the last band, so that hidden colour stays hidden."""
+    half, alpha = halve(pixels), pixels[..., -1:]
+    if alpha.min() == alpha.max():
+        return half
+    weights = halve(alpha.astype(np.float64))
+    colour = halve(pixels[..., :-1] * alpha.astype(np.float64)) / np.where(weights, weights, 1)
+    colour = colour if pixels.dtype.kind == "f" else np.rint(colour)
+    np.copyto(half[..., :-1], colour, "unsafe", where=weights > 0)
+    return half

@@ -58,7 +58,7 @@ def _find(image: Path) -> tuple[Path | None, Path | None, Path | None]:
             f"{stem}{case}" for each in suffixes for case in (each, each.lower(), each.upper())
         )
         # Unlike Path.is_file, this takes a name that is too long for a missing file.
-        return next(map(Path, filter(os.path.isfile, names)), None)
+        return next(map(Path, filter(os.path.isfile, dict.fromkeys(names))), None)
 
     suffix = image.suffix or "."
     world = first(world_suffix(suffix), f"{suffix}w", ".wld")

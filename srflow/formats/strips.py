@@ -1,4 +1,4 @@
-"""What writers do with strips: cut them to a height, halve them, and encode them in parallel."""
+"""What writers do with strips: cut them to one height, and encode them in parallel."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator

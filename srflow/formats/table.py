@@ -1,6 +1,7 @@
 """The one table of formats: how each is recognised, what it can hold, and who handles it."""
 
 import re
+import stat
 from dataclasses import dataclass
 from enum import Flag, auto
 from pathlib import Path
@@ -19,7 +20,8 @@ class Holds(Flag):
     ANY_BANDS = auto()
     PAGES = auto()
     FRAMES = auto()
-    #: ICC, EXIF, XMP and orientation.
+    PROFILE = auto()
+    #: EXIF, XMP and orientation.
     METADATA = auto()
 
 
@@ -58,7 +60,7 @@ class Format:
     stand_in: str = ".tif"
 
 
-_PICTURE = Holds.ALPHA | Holds.METADATA
+_PICTURE = Holds.ALPHA | Holds.PROFILE | Holds.METADATA
 
 # fmt: off
 FORMATS = (
@@ -69,7 +71,7 @@ FORMATS = (
            _PICTURE | Holds.SIXTEEN_BITS | Holds.FRAMES),
     Format("JPEG", (".jpg", ".jpeg", ".jpe", ".jfif"), rb"\xff\xd8\xff",
            "srflow.formats.jpeg:read", "srflow.formats.jpeg:write",
-           Holds.CMYK | Holds.METADATA, max_side=65_500),
+           Holds.CMYK | Holds.PROFILE | Holds.METADATA, max_side=65_500),
     Format("WebP", (".webp",), rb"RIFF....WEBP",
            "srflow.formats.web:read_webp", "srflow.formats.web:write_webp",
            _PICTURE | Holds.FRAMES, max_side=16_383, streams=False),
@@ -79,10 +81,11 @@ FORMATS = (
     Format("GIF", (".gif",), rb"GIF8[79]a",
            "srflow.formats.web:read_gif", "srflow.formats.web:write_gif",
            Holds.ALPHA | Holds.FRAMES, max_side=65_535, streams=False),
-    Format("DeepZoom", (".dzi",), writer="srflow.formats.deepzoom:write", holds=Holds.ALPHA),
+    Format("DeepZoom", (".dzi",), None,
+           None, "srflow.formats.deepzoom:write", Holds.ALPHA | Holds.PROFILE),
     Format("OME-Zarr", (".ome.zarr", ".zarr"), None,
            "srflow.formats.zarr.reader:read", "srflow.formats.zarr.writer:write",
-           ~(Holds.FRAMES | Holds.METADATA)),
+           ~(Holds.FRAMES | Holds.PROFILE | Holds.METADATA)),
     Format("BMP", (".bmp",), rb"BM",
            "srflow.formats.pillow:read_bmp", "srflow.formats.pillow:write_bmp",
            max_side=32_767, streams=False),
@@ -128,8 +131,10 @@ def format_to_write(name: str) -> Format:
 
 def format_of_file(path: Path) -> Format:
     """Find a file's format by its content, since downloads are often misnamed."""
-    if path.is_file() and not path.stat().st_size:
-        raise ImageError("the file is empty")
+    status = path.stat()
+    if not status.st_size and not stat.S_ISDIR(status.st_mode):
+        is_file = stat.S_ISREG(status.st_mode)
+        raise ImageError("the file is empty" if is_file else "a pipe or device cannot be read")
     claimed = format_by_suffix(path.name)
     if claimed and not claimed.magic:
         return claimed

@@ -1,5 +1,6 @@
 """WebP, AVIF and GIF through libvips. Their codecs work on whole frames."""
 
+import struct
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, wait
@@ -21,6 +22,8 @@ from srflow.formats.strips import whole
 from srflow.raster import Pixels
 
 _CHECKPOINT_SECONDS = 0.1
+#: AVIF can be lossless only if it stores RGB as it is.
+_IDENTITY_MATRIX = 0
 _GIF_END = b"\0;"
 
 
@@ -46,11 +49,11 @@ def read_avif(path: Path, resources: ExitStack) -> list[Page]:
         from srflow.formats.pillow import read_frames
 
         return read_frames(path, resources, "AVIF")
-    # Only the identity matrix, which stores RGB as it is, can be lossless.
-    _, is_tagged, colour = start.partition(b"colrnclx")
-    is_lossless = is_tagged and colour[4:6] == bytes(2)
-    [page] = _read("heifload", path, resources, lossy=not is_lossless)
-    return [replace(page, metadata=replace(page.metadata, orientation=1))]
+    _, is_tagged, codes = start.partition(b"colrnclx")
+    primaries, transfer, matrix = struct.unpack_from(">3H", codes) if is_tagged else (1, 1, 1)
+    [page] = _read("heifload", path, resources, lossy=matrix != _IDENTITY_MATRIX)
+    metadata = replace(page.metadata, orientation=1).with_colour_codes(primaries, transfer)
+    return [replace(page, metadata=metadata)]
 
 
 def write_webp(path: Path, pages: Sequence[OutputPage], encoding: Encoding) -> None:
@@ -146,7 +149,9 @@ def _write(
         delays = [page.metadata.delay for page in pages]
         image.set_type(pyvips.GValue.array_int_type, "delay", delays)
         image.set_type(pyvips.GValue.gint_type, "loop", metadata.loops)
-    keep = "all" if metadata.exif else pyvips.ForeignKeep.ICC | pyvips.ForeignKeep.XMP
+    # These formats have no place for a resolution but the EXIF that libvips makes up.
+    has_exif = metadata.exif or (metadata.resolution and not encoding.options.strip)
+    keep = "all" if has_exif else pyvips.ForeignKeep.ICC | pyvips.ForeignKeep.XMP
     save = partial(getattr(image, f"{saver}_buffer"), page_height=raster.height, keep=keep)
     try:
         path.write_bytes(_abandonable(partial(save, **options), encoding.checkpoint))
@@ -160,26 +165,16 @@ def _with_metadata(image: pyvips.Image, metadata: Metadata) -> pyvips.Image:
     else:
         x = y = 7.2 / CM_PER_INCH  # libvips always states a resolution; 72 dpi means unknown.
     image = image.copy(xres=x, yres=y)
-    if metadata.exif:
-        # libvips saves only the EXIF tags that it has parsed into fields, which loading does.
-        carrier = pyvips.Image.black(1, 1).webpsave_buffer(keep="none")
-        block = metadata.exif + bytes(len(metadata.exif) % 2)
-        parsed = pyvips.Image.webpload_buffer(_webp_with_exif(carrier, block))
-        for name in parsed.get_fields():
-            if name.startswith(("exif-", "orientation", "resolution-unit")):
-                image.set_type(parsed.get_typeof(name), name, parsed.get(name))
-    for name, data in (("icc-profile-data", metadata.icc), ("xmp-data", metadata.xmp)):
+    image.set_type(pyvips.GValue.gint_type, "orientation", metadata.orientation)
+    blocks = {
+        "icc-profile-data": metadata.icc,
+        "exif-data": metadata.exif and exif.PREFIX + metadata.exif,
+        "xmp-data": metadata.xmp,
+    }
+    for name, data in blocks.items():
         if data:
             image.set_type(pyvips.GValue.blob_type, name, data)
     return image
-
-
-def _webp_with_exif(still: bytes, block: bytes) -> bytes:
-    def chunk(name: bytes, data: bytes) -> bytes:
-        return name + len(data).to_bytes(4, "little") + data
-
-    has_exif = chunk(b"VP8X", b"\x08" + bytes(9))
-    return chunk(b"RIFF", b"WEBP" + has_exif + still[12:] + chunk(b"EXIF", exif.PREFIX + block))
 
 
 def _abandonable(encode: Callable[[], bytes], checkpoint: Callable[[], None]) -> bytes:

@@ -183,6 +183,13 @@ def test_halving_averages_blocks(dtype):
     np.testing.assert_allclose(halve(pixels), means, atol=1e-6 if dtype == np.float32 else 0.5)
 
 
+def test_hidden_colour_stays_out_of_a_pyramid(source):
+    pixels = np.full((2, 300, 4), (0, 255, 0, 0), np.uint8)
+    pixels[:, 1] = 200, 0, 0, 254
+    write_image(source, pixels, pyramid=True)
+    assert tifffile.imread(source, key=1)[0, :2].tolist() == [[200, 0, 0, 127], [0, 255, 0, 0]]
+
+
 def test_bigtiff_is_chosen_by_the_raw_size(source, monkeypatch):
     monkeypatch.setattr(writer, "_BIGTIFF_BYTES", 2**19)
     for side, is_big in ((200, False), (600, True)):
