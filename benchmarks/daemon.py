@@ -132,9 +132,10 @@ def kills() -> None:
             taken[output.name] += 1
             output.unlink()
         with_work_left += len(taken) < count
+    left = len(list(Path("in-upscaled").iterdir()))
     print(
-        f"kills: {with_work_left} during {count} files; {count - len(taken)} lost, {wrong} partial, "
-        f"{taken.total() - len(taken)} done twice, {len(os.listdir('in-upscaled'))} temporary left"
+        f"kills: {with_work_left} during {count} files; {count - len(taken)} lost, "
+        f"{wrong} partial, {taken.total() - len(taken)} done twice, {left} temporary files left"
     )
 
 

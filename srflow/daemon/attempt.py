@@ -53,7 +53,9 @@ class Attempt:
         except Exception as error:
             logger.debug("%s failed", self._job.source, exc_info=True)
             self._fail(error)
-        self._watch.notice(self._entry.path)
+        if self._has_changed():  # Events are ignored while a file runs.
+            self._watch.notice(self._entry.path, by_event=True)
+            self._task.is_requeued = True
 
     def _do(self) -> None:
         if self._job.source.is_dir():
@@ -95,20 +97,22 @@ class Attempt:
         """Record the intent before the rename, and its outcome while the staging folder stands."""
         watch, checksum = self._watch, self._checksum()
         self._check_unchanged()
-        self._may_overwrite()
+        replaces = self._may_overwrite()
         name = watch.output_key(self._job.target)
         output = watch.journal.add_output(name, Stamp.of(staged.stat()), self._entry.path)
         intent = self._entry._replace(
             state=State.RENAMING, checksum=checksum, output=output, stage=watch.output_key(staged)
         )
-        watch.journal.put(intent, durable=True)
+        watch.journal.put(intent)
         try:
+            watch.journal.sync()
             yield
         except OSError:
             watch.journal.put(self._entry)
             raise
         self._finish(checksum=checksum, output=output)
-        watch.journal.forget_outputs(name, but=output)
+        if replaces or self._task.entry.output:
+            watch.journal.forget_outputs(name, but=output)
 
     def _may_overwrite(self) -> bool:
         """Tell whether the target is there and may be replaced, or raise if it is in the way."""
@@ -190,6 +194,7 @@ class Attempt:
     def _record(self, state: State, **changes: Any) -> None:
         self._entry = self._entry._replace(state=state, **changes)
         self._watch.journal.put(self._entry)
+        self._task.is_requeued = state is State.WAITING
 
     def _report(self, kind: Kind, **details: Any) -> None:
         self._watch.report(Event(kind, self._job.source, self._job.target, **details))

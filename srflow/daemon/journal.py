@@ -149,18 +149,23 @@ class Journal:
         """Look up a file."""
         return next(iter(self._entries("path = ?", os.fsencode(path))), None)
 
-    def put(self, entry: Entry, *, durable: bool = False) -> None:
-        """Store an entry. It survives a kill at once, and a power cut if it is `durable`."""
+    def put(self, entry: Entry) -> None:
+        """Store an entry. It survives a kill at once, and a power cut after `sync`."""
         path, stamp, settings, state, reason, *middle, stage, output, _ = entry
         reason = reason and reason.encode(errors="backslashreplace").decode()
         row = os.fsencode(path), *stamp, settings, state.value, reason, *middle
         row += stage and os.fsencode(stage), output, time.time()
-        with self.lock:
-            if durable:
-                self._execute("PRAGMA synchronous = FULL")
-            self._execute(f"REPLACE INTO files VALUES ({', '.join('?' * len(row))})", *row)
-            if durable:
-                self._execute("PRAGMA synchronous = NORMAL")
+        self._execute(f"REPLACE INTO files VALUES ({', '.join('?' * len(row))})", *row)
+
+    def swap(self, entry: Entry, state: State, due: float | None) -> bool:
+        """Change an entry's state and due time, unless another thread has changed the entry."""
+        query = "UPDATE files SET state = ?, due = ? WHERE path = ? AND updated = ? RETURNING 1"
+        return bool(self._execute(query, state.value, due, os.fsencode(entry.path), entry.updated))
+
+    def sync(self) -> None:
+        """Force the log onto the disk, as ``synchronous = FULL`` would, but without the lock."""
+        with Path(f"{self.path}-wal").open("r+b", buffering=0) as log:
+            os.fsync(log)
 
     def forget(self, path: str) -> None:
         """Drop a file's entry."""
@@ -201,10 +206,9 @@ class Journal:
 
     def add_output(self, path: str, stamp: Stamp, source: str) -> int:
         """Claim the file that is about to appear at `path`, and return the claim's number."""
-        query = "INSERT INTO outputs (path, size, mtime, source) VALUES (?, ?, ?, ?)"
-        with self.lock:
-            self._execute(query, os.fsencode(path), stamp.size, stamp.mtime, os.fsencode(source))
-            return int(self._execute("SELECT last_insert_rowid()")[0][0])
+        query = "INSERT INTO outputs (path, size, mtime, source) VALUES (?, ?, ?, ?) RETURNING id"
+        values = os.fsencode(path), stamp.size, stamp.mtime, os.fsencode(source)
+        return int(self._execute(query, *values)[0][0])
 
     def output(self, path: str, stamp: Stamp) -> Output | None:
         """Return the claim on a file in the output folder, if the daemon wrote this very file."""

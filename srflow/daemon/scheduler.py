@@ -25,12 +25,13 @@ def lane_for(pixels: int) -> int:
 
 @dataclass
 class Task:
-    """A file that is running. Its worker keeps `share_done` up to date."""
+    """A file that is running. Its worker keeps the last two fields up to date."""
 
     watch: Watch
     entry: Entry
     job: Job
     share_done: float = 0.0
+    is_requeued: bool = False
 
 
 class Scheduler:
@@ -73,12 +74,13 @@ class Scheduler:
         return None
 
     def release(self, task: Task) -> None:
-        """Note that a task has ended."""
+        """Note that a task has ended. Its worker is about to look at its own lane."""
         with self._changed:
             del self._running[task.job.target]
+            if task.is_requeued or self._is_reserved:
+                self._changed.notify_all()
             if task.entry.deaths >= DEATHS_UNTIL_ALONE:
                 self._is_reserved = False
-            self._changed.notify_all()
 
     def _earliest(self, lane: int) -> tuple[float, Watch, Entry] | None:
         heads = ((watch, watch.journal.earliest(lane)) for watch in self._watches)
@@ -96,18 +98,19 @@ class Scheduler:
         return task
 
     def _claim(self, watch: Watch, entry: Entry) -> Task | None:
-        job, journal = watch.job(entry.path), watch.journal
-        with journal.lock:
+        job = watch.job(entry.path)
+        if job.target in self._running:  # As a.jpg and a.png, when both become a.tif.
+            watch.journal.swap(entry, State.WAITING, time.monotonic() + _SECONDS_BEHIND_NAMESAKE)
+            return None
+        if not watch.is_current(entry, watch.stamp(entry.path)):  # It had not settled after all.
             watch.notice(entry.path)
-            if journal.get(entry.path) != entry:  # It had not settled after all.
-                return None
-            if job.target in self._running:  # As a.jpg and a.png, when both become a.tif.
-                journal.put(entry._replace(due=time.monotonic() + _SECONDS_BEHIND_NAMESAKE))
-                return None
-            journal.put(entry := entry._replace(state=State.RUNNING, due=None))
+            return None
+        if not watch.journal.swap(entry, State.RUNNING, None):
+            return None
         if entry.lane == 0 and (self._running or self._has_backlog()):
             job = replace(job, options=replace(job.options, threads=1))
-        self._running[job.target] = task = Task(watch, entry, job)
+        task = Task(watch, entry._replace(state=State.RUNNING, due=None), job)
+        self._running[job.target] = task
         return task
 
     def _has_backlog(self) -> bool:

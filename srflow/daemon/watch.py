@@ -101,7 +101,7 @@ class Watch:
             elif by_event and entry and entry.state is State.WAITING and not entry.retries:
                 self.journal.put(self._settling(entry, by_event))  # It may have been closed.
 
-    def is_current(self, entry: Entry | None, stamp: Stamp) -> bool:
+    def is_current(self, entry: Entry | None, stamp: Stamp | None) -> bool:
         """Tell whether an entry is about this version of its file, and today's settings."""
         if entry is None or entry.state is State.GONE:
             return False
@@ -153,9 +153,9 @@ class Watch:
 
     def _renewed(self, entry: Entry | None, path: str, stamp: Stamp) -> Entry:
         """Start a file's entry again. The checksum stays if the content may still be the same."""
-        fresh = Entry(path, stamp, self.settings)
+        fresh = Entry(path, stamp, self.settings, output=entry.output if entry else None)
         if entry and entry.settings == self.settings and entry.stamp.looks_like(stamp):
-            return fresh._replace(checksum=entry.checksum, output=entry.output)
+            return fresh._replace(checksum=entry.checksum)
         return fresh
 
     def _settling(self, entry: Entry, by_event: bool) -> Entry:

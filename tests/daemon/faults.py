@@ -1,0 +1,48 @@
+"""A plugin that misbehaves on cue. The harness installs it for the daemons that it starts."""
+
+import os
+import signal
+import time
+from pathlib import Path
+
+from srflow import hookimpl
+from srflow.atomic import Stage
+from srflow.upscaler import Upscaler
+
+#: Pictures of these widths kill the process, or wait for a file named gate-open.
+DEADLY_WIDTH, GATED_WIDTHS = 13, (17, 5001)
+
+
+def die():
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+@hookimpl
+def srflow_stages(raster):
+    if raster.width == DEADLY_WIDTH:
+        die()
+
+
+@hookimpl
+def srflow_file_done(source, target):
+    with Path("hooked").open("ab") as log:
+        log.write(os.fsencode(f"{source.name} {target.exists()}\n"))
+
+
+def strips_after_gate(upscaler, pixels, *, strips=Upscaler.strips):
+    if upscaler.raster.width in GATED_WIDTHS:
+        Path("at-gate").touch()
+        while not Path("gate-open").exists():
+            time.sleep(0.01)
+    return strips(upscaler, pixels)
+
+
+def commit_and_die(stage, *, commit=Stage.commit, **options):
+    if os.environ["DIE"] == "after the rename":
+        commit(stage, **options)
+    die()
+
+
+Upscaler.strips = strips_after_gate
+if "DIE" in os.environ:
+    Stage.commit = commit_and_die

@@ -1,0 +1,113 @@
+"""Stops, kills and restarts lose nothing and repeat nothing."""
+
+import os
+import random
+import shutil
+import signal
+import sqlite3
+from collections import Counter
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from daemon.harness import is_output_of, put, status, tree
+
+KILLED = -signal.SIGKILL
+FROZEN = Path(__file__).with_name("journal-v1.sqlite")
+
+
+def test_a_restart_redoes_only_what_changed(once):
+    for name in ("taken", "chmod", "swapped"):
+        Path("in").mkdir(exist_ok=True)
+        Image.new("RGB", (8, 8), "red").save(f"in/{name}.bmp")
+    once()
+    shutil.rmtree("in-upscaled")
+    Path("in/chmod.bmp").chmod(0o600)
+    before = Path("in/swapped.bmp").stat()
+    Image.new("RGB", (8, 8), "blue").save("in/swapped.bmp")  # Of the same size and date.
+    os.utime("in/swapped.bmp", ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert once("--scale", "2", "--threads", "1").names("done") == ["swapped.bmp"]
+    assert [event["width"] for event in once(SRFLOW_SCALE="3").events("done")] == [24] * 3
+
+
+def test_kills_in_a_burst(start, once):
+    expected = {f"{n}.png": put(f"in/{n}.png", n) for n in range(300)}
+    taken, moments = Counter(), random.Random(0)
+
+    def take_outputs():
+        for output in Path("in-upscaled").glob("*.png"):
+            assert is_output_of(output, expected[output.name])
+            taken[output.name] += 1
+            output.unlink()
+
+    for _ in range(3):
+        if (left := len(expected) - len(taken)) > 50:
+            daemon = start().wait_for("done", moments.randrange(1, left // 3))
+            daemon.process.kill()
+            daemon.wait()
+            take_outputs()
+    once()
+    take_outputs()
+    assert taken == dict.fromkeys(expected, 1)
+    assert tree("in-upscaled") == []
+
+
+@pytest.mark.parametrize(("moment", "redone"), [("before", ["a.png"]), ("after", [])])
+def test_a_kill_at_the_rename(once, moment, redone):
+    put("in/a.png")
+    once(DIE=f"{moment} the rename", status=KILLED)
+    assert Path("in-upscaled/a.png").exists() == (moment == "after")
+    Path("in-upscaled/a.png").unlink(missing_ok=True)
+    assert once().names("done") == redone
+    assert tree("in-upscaled") == redone
+
+
+def test_a_file_that_kills_the_process_is_set_aside(once):
+    put("in/deadly.png", width=13)  # See faults.py.
+    put("in/harmless.png")
+    for _ in range(4):
+        once(status=KILLED)
+    [failure] = once(status=1).events("failed")
+    assert failure["reason"].startswith("set aside")
+    assert tree("in-upscaled") == ["harmless.png"]
+
+
+def test_a_huge_file_holds_up_neither_small_ones_nor_ctrl_c(start):
+    Path("in").mkdir()
+    Image.fromarray(np.zeros((5001, 5001), np.uint8)).save("in/huge.png")
+    daemon = start("--threads", "1").until(Path("at-gate").exists)
+    put("in/small.png")
+    daemon.wait_for("done")
+    daemon.process.send_signal(signal.SIGINT)
+    assert daemon.wait() == 0
+    assert tree("in-upscaled") == ["small.png"]
+    assert (status()["done"], status()["waiting"]) == (1, 1)
+
+
+def test_a_second_daemon_is_refused_unless_its_output_differs(start, once):
+    start().wait_for("watching")
+    assert "already watching" in once("--state", "elsewhere", status=2).log
+    once("-o", "other")
+
+
+def test_the_first_journal_format_still_opens_whole(once):
+    Path("in").mkdir()
+    once()
+    [journal] = Path("state/srflow").glob("*.sqlite")
+    shutil.copy(FROZEN, journal)
+    assert [(each["path"], each["state"], each["reason"]) for each in status()["files"]] == [
+        ("été/done.pgm", "done", None),
+        ("empty.png", "waiting", "the file is empty"),
+        ("bad.png", "failed", "not an image"),
+    ]
+    Path("in/été").mkdir()
+    Path("in/été/done.pgm").write_bytes(b"P5 2 2 255 abcd")
+    os.utime("in/été/done.pgm", (10**9, 10**9))
+    assert once().events("done") == []
+
+    with closing(sqlite3.connect(journal)) as database:
+        database.execute("PRAGMA user_version = 2")
+    assert "newer srflow" in once(status=1).log
