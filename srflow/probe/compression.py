@@ -73,8 +73,8 @@ def _coefficients(sample: Sample) -> NDArray[np.float32]:
 
 def _histograms(magnitudes: NDArray[np.float32]) -> NDArray[np.float32]:
     """Count each frequency's magnitudes, ``(14, bins)``. Bin 0 takes holes and huge ones too."""
-    bins = magnitudes * _BINS_PER_LEVEL
-    bins = np.where(bins < _BINS, bins, 0).astype(np.intp) + np.arange(bins.shape[1]) * _BINS
+    places = magnitudes * _BINS_PER_LEVEL
+    bins = np.where(places < _BINS, places, 0).astype(np.intp) + np.arange(places.shape[1]) * _BINS
     counts = np.bincount(bins.ravel(), minlength=bins.shape[1] * _BINS)
     return counts.reshape(-1, _BINS).astype(np.float32)
 

@@ -17,7 +17,7 @@ from srflow.stages.holes import find_holes
 #: The side of a window around an edge.
 WINDOW = 7
 
-_REACH = WINDOW // 2
+_REACH, _MIDDLE = WINDOW // 2, WINDOW**2 // 2
 _MOST_PIXELS = 40 << 10
 _TILE = 32  # A multiple of JPEG's 8, so that tiles keep its grid.
 _SCOUT_STEP = 16
@@ -43,6 +43,14 @@ class Edges:
 
     windows: NDArray[np.float32]
     candidates: int
+
+    def are_hard(self) -> bool:
+        """Tell whether most windows hold two shades and none between, as pixel graphics do."""
+        steps = np.abs(self.windows[:: len(self.windows) // 32 + 1])
+        steps[:, _MIDDLE] = 0
+        # This product is the squared norm if all steps are of one size, and larger if not.
+        two_shades = steps.max(axis=1) * steps.sum(axis=1) < 1.001
+        return bool(2 * np.count_nonzero(two_shades) > len(steps))
 
 
 class Sample:
@@ -89,7 +97,7 @@ class Sample:
         windows = windows.astype(np.float32, copy=False)
         norms = np.sqrt(np.einsum("ij,ij->i", windows, windows))
         windows /= norms[:, None]
-        windows[:, WINDOW**2 // 2] = 1
+        windows[:, _MIDDLE] = 1
         whole = np.isfinite(norms)
         return Edges(windows if whole.all() else windows[whole], candidates)
 
@@ -154,7 +162,7 @@ def _edge_strength(luma: NDArray[Any]) -> NDArray[Any]:
     )
     strength[:, :_REACH] = strength[:, -_REACH:] = 0
     strength[:, :, :_REACH] = strength[:, :, -_REACH:] = 0
-    return np.fmax(strength, 0).ravel()
+    return np.asarray(np.fmax(strength, 0)).ravel()
 
 
 def _draw(strength: NDArray[Any], count: int) -> NDArray[np.intp]:
@@ -168,7 +176,7 @@ def _draw(strength: NDArray[Any], count: int) -> NDArray[np.intp]:
 
 
 @functools.cache
-def _handicaps(count: int) -> NDArray[np.float32]:
+def _handicaps(count: int) -> NDArray[Any]:
     evenly_spread = np.arange(1, count + 1, dtype=np.uint32) * np.uint32(0x9E3779B9)
     # Negative, since NumPy partitions slowly when most values equal the least.
     return -1 / np.cbrt(evenly_spread.astype(np.float32) / 2**32)

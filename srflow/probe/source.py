@@ -41,6 +41,8 @@ def judge_source(raster: Raster, read_head: Callable[[], NDArray[Any]]) -> str:
             edges = Sample(raster, head, raster.bands - 1).edges()  # A logo's shape is its alpha.
     if len(edges.windows) < network.FEWEST_WINDOWS:
         return compressed or "clean"
+    if edges.are_hard():
+        return "aliased"
     kind = network.KINDS[int(np.argmax(network.likelihoods(edges) * _PRIOR @ _GAINS))]
     # Fine compression keeps the jaggies, and sharpening those does more harm than it has done.
     return kind if kind == "aliased" or not compressed else compressed

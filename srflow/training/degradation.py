@@ -141,7 +141,7 @@ def parse_source(source: str) -> Mixture:
             values[name] = _number(name, text)
         else:
             raise UsageError(
-                f"unknown source {name!r}; give one of {', '.join(MIXTURES)}, or a list of a filter "
+                f"unknown source {name!r}; give one of {', '.join(MIXTURES)}, or list a filter "
                 f"({', '.join(_FILTERS)}), blur=SIGMA, noise=SIGMA and jpeg=QUALITY"
             )
     return {Degradation(**values): 1.0}

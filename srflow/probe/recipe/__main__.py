@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_limits
 
 from srflow.evaluation import image_files, read_luma
 from srflow.probe.network import WEIGHTS_FILE
-from srflow.probe.recipe.examples import originals
+from srflow.probe.recipe.examples import Originals
 from srflow.probe.recipe.fitting import Examples, fit
 
 #: Every fifth file is left out, to set the decision rule by.
@@ -30,7 +30,7 @@ def main(folder: Path, output: Path, examples: int, steps: int, seed: int) -> No
         for luma in map(read_luma, files)
     ]
     with threadpool_limits(1):  # Sums in the same order on any number of cores.
-        weights = fit(Examples.draw(originals(planes, rng), examples, rng), steps, rng)
+        weights = fit(Examples.draw(Originals(planes, rng), examples, rng), steps, rng)
     np.savez(output, allow_pickle=False, **weights)
 
 

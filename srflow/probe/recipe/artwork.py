@@ -10,7 +10,9 @@ from PIL import Image, ImageDraw, ImageFont
 _LETTERS = list(string.ascii_lowercase * 3 + string.ascii_uppercase + string.digits + " " * 14)
 
 
-def page(rng: np.random.Generator, side: int, sizes: tuple[int, int], *, smooth: bool) -> Any:
+def page(
+    rng: np.random.Generator, side: int, sizes: tuple[int, int], *, smooth: bool
+) -> NDArray[Any]:
     """Return lines of text, ``(side, side)`` float32, at a font size between `sizes`."""
     paper, ink = _shades(rng)
     image = Image.new("L", (side, side), paper)
@@ -23,12 +25,12 @@ def page(rng: np.random.Generator, side: int, sizes: tuple[int, int], *, smooth:
     return np.asarray(image, np.float32) / 255
 
 
-def drawing(rng: np.random.Generator, side: int) -> NDArray[np.float32]:
+def drawing(rng: np.random.Generator, side: int) -> NDArray[Any]:
     """Return outlined shapes, hatching and dot screens with hard edges, ``(side, side)``."""
     paper, ink = _shades(rng)
     image = Image.new("L", (side, side), paper)
     pen, thickest = ImageDraw.Draw(image), rng.integers(2, 9)
-    for _ in range(rng.integers(8, 60)):
+    for _ in range(rng.integers(1, 9) ** 2):
         corners = rng.uniform(0, side, 2) + rng.normal(0, side / rng.uniform(3, 12), (4, 2))
         box = [*corners.min(axis=0).tolist(), *corners.max(axis=0).tolist()]
         fill = (None, paper, int(rng.integers(256)))[rng.integers(3)]
@@ -49,6 +51,7 @@ def drawing(rng: np.random.Generator, side: int) -> NDArray[np.float32]:
 
 def pattern(rng: np.random.Generator, side: int) -> NDArray[np.float32]:
     """Return a grating or grid, as of a facade or a fabric, or a noisy texture."""
+    plane: NDArray[Any]
     if rng.random() < 0.7:
         plane = _screen(rng, side, periods=(5, 40)).astype(np.float32)
     else:

@@ -1,19 +1,19 @@
 """Small images of known origin."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.ndimage import gaussian_filter
+from scipy.ndimage import gaussian_filter, rotate
 
 from srflow.planes import crop_to_multiple, resize
 from srflow.probe.recipe import artwork
 from srflow.training.degradation import Degradation, Mixture, draw
 
-Plane = NDArray[np.float32]
+Plane = NDArray[Any]  # float32, from 0 to 1.
 
 _LONGEST_SIDE = 1200
-_SIZES = (1, 1, 0.8, 0.55)
 
 
 def _jpegs(name: str, share: float, *qualities: int) -> Mixture:
@@ -34,33 +34,37 @@ _ORIGINS: dict[str, Mixture] = {
 }
 
 
-def originals(planes: Sequence[Plane], rng: np.random.Generator) -> list[Plane]:
-    """Return the photographs at several sizes, and a fifth as much artwork."""
-    sized = [
-        resize(plane, size * min(1, _LONGEST_SIDE / max(plane.shape)))
-        for plane in planes
-        for size in _SIZES
-    ]
-    return sized + [_artwork(rng) for _ in range(len(sized) // 5)]
+class Originals:
+    """Sharp pictures to make examples from: the photographs in several versions, and artwork."""
+
+    def __init__(self, planes: Sequence[Plane], rng: np.random.Generator) -> None:
+        self._photos = [version for plane in planes for version in _versions(plane, rng)]
+        self._all = self._photos + [_artwork(rng) for _ in range(len(self._photos) // 5)]
+
+    def example(self, kind: str, rng: np.random.Generator) -> Plane:
+        """Return a random small image of one kind."""
+        side = int(2 ** (rng.uniform(4, 6) if rng.random() < 0.12 else rng.uniform(5.7, 8.3)))
+        unreduced = rng.random() < 0.07
+        if unreduced and kind in ("sharp", "aliased"):
+            return _screenshot(rng, min(side, 160), smooth=kind == "sharp")
+        if unreduced and kind == "clean":  # A photograph as it is has no blur to undo.
+            return np.asarray(np.rint(_crop(self._photos, side, rng).clip(0, 1) * 255) / 255)
+        scale = int(rng.choice((2, 2, 3, 3, 4)))
+        high = _retouch(_crop(self._all, side * scale, rng), rng, may_blur=kind == "clean")
+        step = 1 / 255 if rng.random() < 0.7 else 2.0**-24
+        planes = np.ascontiguousarray(crop_to_multiple(high, scale)[None])
+        small: Plane = draw(_ORIGINS[kind], rng).apply(planes, scale, step, rng)[0]
+        if side > 40:  # Off the grid of a JPEG.
+            small = small[rng.integers(8) :, rng.integers(8) :]
+        if rng.random() < 0.06:
+            return np.pad(small, rng.integers(0, 20, (2, 2)), constant_values=rng.integers(2))
+        return small
 
 
-def example(original: Plane, kind: str, rng: np.random.Generator) -> Plane:
-    """Return a small image of one kind, made from a random part of an original."""
-    side = int(2 ** rng.uniform(4, 6) if rng.random() < 0.12 else 2 ** rng.uniform(5.7, 8.3))
-    chance = rng.random()
-    if kind in ("sharp", "aliased") and chance < 0.06:
-        return _screenshot(rng, min(side, 128), smooth=kind == "sharp")
-    if kind == "clean" and chance < 0.06:  # Never reduced, so there is no blur to undo.
-        return np.rint(_crop(original, side, rng).clip(0, 1) * 255) / 255
-    scale = int(rng.choice((2, 2, 3, 3, 4)))
-    high = _retouch(_crop(original, side * scale, rng), rng, may_blur=kind == "clean")
-    step = 1 / 255 if rng.random() < 0.7 else 2.0**-24
-    planes = np.ascontiguousarray(crop_to_multiple(high, scale)[None])
-    small = draw(_ORIGINS[kind], rng).apply(planes, scale, step, rng)[0]
-    small = small[rng.integers(8) :, rng.integers(8) :] if side > 40 else small
-    if rng.random() < 0.06:
-        return np.pad(small, rng.integers(0, 20, (2, 2)), constant_values=rng.integers(2))
-    return small
+def _versions(plane: Plane, rng: np.random.Generator) -> list[Plane]:
+    plane = resize(plane, min(1, _LONGEST_SIDE / max(plane.shape)))
+    turned = rotate(plane, rng.uniform(5, 85), reshape=False, order=1, mode="reflect")
+    return [plane, plane, resize(plane, 0.8), resize(plane, 0.55), resize(turned, 0.65)]
 
 
 def _artwork(rng: np.random.Generator) -> Plane:
@@ -81,14 +85,15 @@ def _screenshot(rng: np.random.Generator, side: int, *, smooth: bool) -> Plane:
     return artwork.drawing(rng, max(side // zoom, 16)).repeat(zoom, 0).repeat(zoom, 1)
 
 
-def _crop(plane: Plane, side: int, rng: np.random.Generator) -> Plane:
+def _crop(planes: Sequence[Plane], side: int, rng: np.random.Generator) -> Plane:
+    plane = planes[int(rng.integers(len(planes)))]
     top, left = (rng.integers(max(length - side, 0) + 1) for length in plane.shape)
     return plane[top : top + side, left : left + side]
 
 
 def _retouch(plane: Plane, rng: np.random.Generator, *, may_blur: bool) -> Plane:
     """Vary focus, sharpening, grain and exposure, which must not pass for a way of reducing."""
-    focus, grain, exposure, negative = rng.random(4)
+    focus, grain, exposure, gamma, negative = rng.random(5)
     if focus < 0.25:
         plane = plane + (plane - gaussian_filter(plane, rng.uniform(0.6, 2))) * rng.uniform(
             0.3, 1.5
@@ -99,4 +104,5 @@ def _retouch(plane: Plane, rng: np.random.Generator, *, may_blur: bool) -> Plane
         plane = plane + rng.standard_normal(plane.shape, np.float32) * rng.uniform(0.003, 0.03)
     if exposure < 0.3:
         plane = (plane - 0.5) * 2 ** rng.uniform(-2, 0.8) + 0.5
-    return (1 - plane if negative < 0.2 else plane).clip(0, 1)
+    plane = (1 - plane if negative < 0.2 else plane).clip(0, 1)
+    return plane ** (2 ** rng.uniform(-1, 1.3)) if gamma < 0.4 else plane

@@ -1,7 +1,6 @@
-"""Fit the network to whole images by Adam."""
+"""Fit the network to whole images by AdamW."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from srflow.probe.network import FEWEST_WINDOWS, KINDS, Weights, activations
-from srflow.probe.recipe.examples import Plane, example
+from srflow.probe.recipe.examples import Originals
 from srflow.probe.sample import WINDOW, Sample
 from srflow.raster import describe_array
 
@@ -17,7 +16,7 @@ _WIDTHS = 48, 32, 48
 _SHARES = np.array([0.36, 0.2, 0.2, 0.14, 0.1])  # Of `KINDS` among the examples.
 _KEPT_WINDOWS = 384
 _IMAGES_PER_STEP, _WINDOWS_PER_STEP = 32, 192
-_LEARNING_RATE = 0.012
+_LEARNING_RATE, _DECAY = 0.012, 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,13 +35,13 @@ class Examples:
     kinds: NDArray[np.int64]
 
     @staticmethod
-    def draw(originals: Sequence[Plane], count: int, rng: np.random.Generator) -> "Examples":
+    def draw(originals: Originals, count: int, rng: np.random.Generator) -> "Examples":
         """Simulate `count` small images."""
         windows = np.empty((count, _KEPT_WINDOWS, WINDOW**2), np.float16)
         candidates, kinds = np.zeros(count, np.int64), rng.choice(len(KINDS), count, p=_SHARES)
         for i, kind in enumerate(kinds):
             while not candidates[i]:
-                small = example(originals[rng.integers(len(originals))], KINDS[kind], rng)
+                small = originals.example(KINDS[kind], rng)
                 edges = Sample(describe_array(small.shape, small.dtype), small[..., None]).edges()
                 if len(edges.windows) >= FEWEST_WINDOWS:
                     order = np.resize(rng.permutation(len(edges.windows)), _KEPT_WINDOWS)
@@ -66,6 +65,7 @@ def fit(examples: Examples, steps: int, rng: np.random.Generator) -> Weights:
         for name, slope in slopes.items():
             means[name] += 0.1 * (slope - means[name])
             squares[name] += 0.01 * (slope**2 - squares[name])
+            weights[name] *= 1 - rate * _DECAY
             weights[name] -= rate * means[name] / (np.sqrt(squares[name]) + 1e-8)
     weights["first"] = whitening @ weights["first"]
     weights["bias"] -= np.log(_SHARES)

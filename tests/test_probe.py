@@ -1,0 +1,236 @@
+import dataclasses
+import io
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as arrays
+from PIL import Image, ImageDraw, ImageFont
+from scipy.ndimage import gaussian_filter
+from skimage import data
+
+from srflow.options import SOURCE_KINDS
+from srflow.planes import resize
+from srflow.probe import Probe, network
+from srflow.probe.recipe import fitting
+from srflow.probe.recipe.__main__ import main as recipe
+from srflow.probe.sample import Sample
+from srflow.raster import describe_array
+
+PHOTOS = {name: getattr(data, name)() for name in ("astronaut", "camera", "coffee", "rocket")}
+OTHERS = {name: getattr(data, name)() for name in ("brick", "chelsea", "coins", "grass", "gravel")}
+
+
+def source(pixels, **described):
+    raster = dataclasses.replace(describe_array(pixels.shape, pixels.dtype), **described)
+    return Probe(raster, pixels.reshape(raster.shape)).source()
+
+
+def reduced(photo, how="BICUBIC", scale=3):
+    if how == "GAUSSIAN":
+        return gaussian_filter(photo, 0.6 * scale, axes=(0, 1))[::scale, ::scale]
+    height, width = (length // scale for length in photo.shape[:2])
+    image = Image.fromarray(photo[: height * scale, : width * scale])
+    return np.asarray(image.resize((width, height), Image.Resampling[how]))
+
+
+def through_jpeg(pixels, **settings):
+    file = io.BytesIO()
+    Image.fromarray(pixels).save(file, "JPEG", **settings)
+    image = Image.open(file)
+    return np.asarray(image), tuple(image.quantization[0])
+
+
+@pytest.fixture(scope="module", params=SOURCE_KINDS)
+def known(request):
+    """A kind, and a picture of it."""
+    kind = request.param
+    how = {"sharp": "BOX", "aliased": "NEAREST", "soft": "GAUSSIAN"}.get(kind, "BICUBIC")
+    pixels = reduced(PHOTOS["astronaut"], how)
+    if quality := {"jpeg-high": 90, "jpeg-low": 60}.get(kind):
+        pixels, _ = through_jpeg(pixels, quality=quality)
+    return kind, pixels
+
+
+@pytest.mark.parametrize("scale", [2, 3, 4])
+def test_clean_reductions_are_clean(scale):
+    for name, photo in (PHOTOS | OTHERS).items():
+        grey = np.atleast_3d(photo).mean(axis=2)
+        versions = reduced(photo, scale=scale), resize(grey, 1 / scale)
+        assert [source(each) for each in versions] == ["clean", "clean"], name
+
+
+@pytest.mark.parametrize(
+    ("how", "kind"), [("BOX", "sharp"), ("NEAREST", "aliased"), ("GAUSSIAN", "soft")]
+)
+def test_other_reductions_are_mostly_named(how, kind):
+    found = [source(reduced(photo, how, scale)) for photo in PHOTOS.values() for scale in (3, 4)]
+    assert found.count(kind) >= 6
+
+
+def test_photographs_as_they_are_are_not_soft():
+    assert "soft" not in map(source, PHOTOS.values())
+
+
+@pytest.mark.parametrize(("mode", "kinds"), [("1", {"aliased"}), ("L", {"sharp", "aliased"})])
+def test_text_on_a_large_blank_screen_is_found(mode, kinds):
+    screen = Image.new("RGB", (1920, 1080), "white")
+    pen = ImageDraw.Draw(screen)
+    pen.fontmode = mode
+    pen.text((1203, 707), "Save changes before closing?\n" * 4, "navy", ImageFont.load_default(15))
+    assert source(np.asarray(screen)) in kinds
+
+
+def test_a_black_logo_is_judged_by_its_alpha():
+    logo = Image.new("RGBA", (90, 90))
+    ImageDraw.Draw(logo).ellipse((9, 14, 80, 71), outline="black", width=5)
+    assert source(np.asarray(logo)) == "aliased"
+
+
+@pytest.mark.parametrize(
+    ("quality", "kind"),
+    [
+        *((quality, "jpeg-low") for quality in (10, 50, 75, 80)),
+        *((quality, "jpeg-high") for quality in (85, 92, 95)),
+        *((quality, "clean") for quality in (96, 100)),
+    ],
+)
+def test_a_jpeg_gets_one_kind_from_its_table_and_from_its_pixels(quality, kind):
+    for photo in PHOTOS.values():
+        pixels, table = through_jpeg(reduced(photo, scale=2), quality=quality)
+        assert source(pixels, jpeg_table=table) == source(pixels) == kind
+
+
+@pytest.mark.parametrize(("step", "kind"), [(3, "jpeg-high"), (9, "jpeg-low")])
+def test_a_table_need_not_be_a_multiple_of_the_standard_one(step, kind):
+    pixels, table = through_jpeg(reduced(PHOTOS["camera"]), qtables=[[step] * 64])
+    assert source(pixels, jpeg_table=table) == source(pixels) == kind
+
+
+def test_a_coarse_table_decides_without_pixels():
+    raster = describe_array((4000, 6000, 3), np.dtype("u1"))
+    assert Probe(dataclasses.replace(raster, jpeg_table=(16,) * 64), None).source() == "jpeg-low"
+
+
+def test_a_fine_jpeg_of_an_aliased_picture_is_aliased():
+    pixels, table = through_jpeg(reduced(PHOTOS["astronaut"], "NEAREST"), quality=90)
+    assert source(pixels, jpeg_table=table) == source(pixels) == "aliased"
+
+
+def test_a_coarse_jpeg_is_recognised_after_cropping_or_saving_again():
+    pixels, _ = through_jpeg(reduced(PHOTOS["astronaut"], scale=2), quality=50)
+    again, table = through_jpeg(pixels, quality=98)
+    assert source(pixels[3:, 5:]) == source(again, jpeg_table=table) == "jpeg-low"
+
+
+def test_type_gain_and_offset_change_nothing(known):
+    kind, pixels = known
+    versions = (
+        pixels,
+        np.asfortranarray(pixels),
+        pixels.astype(np.uint16) * 257,
+        pixels.astype(np.int16) - 3000,
+        pixels.astype(np.float16),
+        pixels.astype(np.float32) / 255,
+        pixels.astype(np.float32) * 1e30,
+        pixels * 0.37 + 1e9,
+        pixels * 1e-200,
+    )
+    assert [source(version) for version in versions] == [kind] * len(versions)
+
+
+def test_rounding_errors_do_not_change_which_windows_are_drawn():
+    def windows(pixels):
+        return Sample(describe_array(pixels.shape, pixels.dtype), pixels).edges().windows
+
+    for pixels in (np.atleast_3d(PHOTOS["camera"]), reduced(PHOTOS["coffee"])):
+        np.testing.assert_allclose(windows(pixels), windows(pixels / 7 + 0.3), atol=1e-4)
+
+
+def test_what_lies_in_holes_is_ignored(known):
+    kind, pixels = known
+    rng = np.random.default_rng(0)
+    hidden = rng.random((*pixels.shape[:2], 1)) < 0.001
+    hidden[100:, 60:] = True
+    noise = rng.integers(0, 256, pixels.shape, np.uint8)
+    cut_out = np.dstack([np.where(hidden, noise, pixels), ~hidden * np.uint8(255)])
+    assert source(cut_out) == kind
+    assert source(np.where(hidden, np.nan, pixels)) == kind
+    assert source(np.where(hidden, -np.inf, pixels)) == kind
+    assert source(np.where(hidden, np.int16(-9999), pixels), nodata=-9999) == kind
+
+
+@pytest.mark.parametrize("margin", [8, 40, 800])
+@pytest.mark.parametrize("shade", [0, 255])
+def test_a_blank_margin_changes_nothing(known, margin, shade):
+    kind, pixels = known
+    assert source(np.pad(pixels, [(margin,), (margin,), (0,)], constant_values=shade)) == kind
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (6, 6), (1, 50_000), (50_000, 3), (7, 9000), (300, 300)])
+@pytest.mark.parametrize("value", [0.0, 0.5, np.nan])
+def test_no_evidence_means_clean(shape, value):
+    assert source(np.full(shape, value)) == "clean"
+
+
+@pytest.mark.filterwarnings("error")
+@settings(max_examples=100, derandomize=True, deadline=None, database=None)
+@given(
+    arrays.arrays(
+        st.sampled_from(["u1", "i2", "u8", "f2", "f4", "f8"]),
+        st.tuples(st.integers(1, 12), st.integers(1, 12), st.integers(1, 5)),
+    ),
+    st.tuples(st.sampled_from([1, 3, 40]), st.sampled_from([1, 3, 40, 600]), st.just(1)),
+)
+def test_any_pixels_get_a_kind_and_stay_unchanged(tile, repeats):
+    pixels = np.tile(tile, repeats if np.prod(repeats) < 2000 else 1)
+    pixels.flags.writeable = False
+    assert source(pixels) in SOURCE_KINDS
+
+
+def test_the_probe_needs_neither_scipy_nor_a_compiled_kernel():
+    script = """
+import sys, numpy as np
+from srflow.probe import Probe
+from srflow.raster import describe_array
+from numba.core import event
+pixels = np.random.default_rng(0).random((300, 300, 3))
+modules = set(sys.modules)
+with event.install_recorder("numba:compiler_lock") as compilations:
+    Probe(describe_array(pixels.shape, pixels.dtype), pixels).source()
+assert not compilations.buffer and "scipy.ndimage" not in sys.modules
+assert not any(name.startswith("scipy") for name in set(sys.modules) - modules)
+"""
+    assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
+
+
+def test_the_gradients_are_those_of_the_cross_entropy():
+    rng = np.random.default_rng(0)
+    windows = rng.standard_normal((2, 20, 49), np.float32) / 7
+    candidates, kinds = np.array([100, 5000]), np.array([1, 3])
+    weights = fitting.initial_weights(rng)
+
+    def loss(name, change):
+        changed = weights | {name: weights[name] + change}
+        return -np.log(network.activations(windows, candidates, changed)[-1][[0, 1], kinds]).sum()
+
+    for name, slope in fitting.gradients(windows, candidates, kinds, weights).items():
+        step = slope / np.linalg.norm(slope) * 0.003
+        assert loss(name, step) - loss(name, -step) == pytest.approx(2 * np.vdot(slope, step), 0.02)
+
+
+def test_the_recipe_repeats_itself_and_fits_the_shipped_shapes(tmp_path):
+    for name in ("camera", "coffee"):
+        Image.fromarray(PHOTOS[name]).save(tmp_path / f"{name}.png")
+    outputs = [tmp_path / "first.npz", tmp_path / "second.npz"]
+    for output in outputs:
+        arguments = [str(tmp_path), "-o", str(output), "--examples", "60", "--steps", "10"]
+        CliRunner().invoke(recipe, arguments, catch_exceptions=False)
+    first, second, shipped = (dict(np.load(path)) for path in (*outputs, network.WEIGHTS_FILE))
+    np.testing.assert_equal(first, second)
+    assert {k: w.shape for k, w in first.items()} == {k: w.shape for k, w in shipped.items()}
+    assert all(np.isfinite(w).all() for w in first.values())
