@@ -1,3 +1,4 @@
+from . import search as search
 from . import simd as simd
 from . import stages as stages
 from . import training as training
@@ -8,6 +9,8 @@ from .errors import PluginError as PluginError
 from .errors import SrflowError as SrflowError
 from .errors import TrainingError as TrainingError
 from .errors import UsageError as UsageError
+from .evaluation import evaluate as evaluate
+from .formats import FileOptions as FileOptions
 from .hookspecs import hookimpl as hookimpl
 from .jobs import upscale_file as upscale_file
 from .method import Method as Method
@@ -24,4 +27,3 @@ from .stages import Selector as Selector
 from .stages import Stage as Stage
 from .stages import Tile as Tile
 from .training.run import train as train
-from .evaluation import evaluate as evaluate

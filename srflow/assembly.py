@@ -14,7 +14,7 @@ import numpy as np
 
 from srflow import stages
 from srflow.errors import ModelError, UsageError
-from srflow.method import BicubicMethod, Method
+from srflow.method import Method
 from srflow.model import Layer, Model
 from srflow.options import Options
 from srflow.pipeline import Pipeline
@@ -57,7 +57,7 @@ def plan_passes(options: Options, scale: float) -> Passes:
     if model and model.method not in method_names():
         raise ModelError(f"the model needs the method {model.method!r}; install its plugin")
     method = get_method(model.method if model else options.method)
-    if isinstance(method, BicubicMethod):
+    if not method.needs_model:
         return Passes(method, ())
     available = (model.scale,) if model else method.shipped_scales[::-1]
     if not available:

@@ -13,7 +13,7 @@ _CACHE_LINE = 64
 class _Buffer:
     def __init__(self, size: int) -> None:
         self.size = size
-        # The second line lets a kernel read a whole register at the array's last element.
+        # The second line lets a kernel use a whole register at the array's last element.
         self.memory = np.empty(size + 2 * _CACHE_LINE, np.uint8)
         self.offset = -self.memory.ctypes.data % _CACHE_LINE
 

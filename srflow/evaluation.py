@@ -3,7 +3,7 @@
 import dataclasses
 import os
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
@@ -14,6 +14,8 @@ from numpy.typing import NDArray
 
 from srflow.api import upscale_pixels
 from srflow.errors import ImageError, UsageError
+from srflow.formats import read_image
+from srflow.jobs import find_images
 from srflow.metrics import psnr, ssim
 from srflow.options import Options
 from srflow.planes import crop_to_multiple, resize
@@ -21,6 +23,7 @@ from srflow.raster import Raster, describe_array
 from srflow.stages.colour import LUMA_WEIGHTS
 
 _SMALLEST_SCORED = 11
+_WARM_UP = 64
 
 
 @dataclass(frozen=True)
@@ -66,26 +69,36 @@ def evaluate(
     -------
     Score
     """
+    chosen = Options(scale=scale, **options)
     if isinstance(images, str | os.PathLike):
-        truths = map(read_luma, image_files(Path(images)))
-    else:
-        truths = (_array_luma(np.asarray(image)) for image in images)
-    return Score.mean(score(truth, scale, Options(**options)) for truth in truths)
+        return score_files(Path(images), [chosen])[0]
+    return Score.mean(score(_array_luma(np.asarray(image)), chosen) for image in images)
+
+
+def score_files(path: Path, runs: Sequence[Options]) -> list[Score]:
+    """Score each of `runs` on a file or a folder, which is read only once."""
+    table: list[list[Score]] = []
+    for file in image_files(path):
+        truth = read_luma(file)
+        try:
+            if not table:  # The first call also loads the model, which is not to be timed.
+                for options in runs:
+                    score(truth[:_WARM_UP, :_WARM_UP], options)
+            table.append([score(truth, options) for options in runs])
+        except ImageError as error:
+            raise ImageError(f"{file}: {error}") from error
+    return [Score.mean(column) for column in zip(*table, strict=True)]
 
 
 def image_files(path: Path) -> list[Path]:
     """Return the images in a folder and its subfolders, or a file itself. There must be some."""
-    from srflow.jobs import find_images
-
-    if not (files := list(find_images([path], recursive=True))):
+    if not (files := find_images([path], recursive=True)):
         raise UsageError(f"no images in {path}")
     return files
 
 
 def read_luma(path: Path) -> NDArray[Any]:
     """Return the protocol's ``(rows, columns)`` luma of a file."""
-    from srflow.formats import read_image
-
     return protocol_luma(*read_image(path))
 
 
@@ -97,13 +110,15 @@ def protocol_luma(raster: Raster, pixels: NDArray[Any]) -> NDArray[Any]:
     return (luma if raster.dtype.kind == "f" else np.floor(luma + 0.5)).astype(raster.dtype)
 
 
-def score(truth: NDArray[Any], scale: int, options: Options) -> Score:
+def score(truth: NDArray[Any], options: Options) -> Score:
     """Score one ``(rows, columns)`` luma. Its reduction is not rounded; the result is."""
+    if (scale := int(options.scale or 0)) < 2 or scale != options.scale:
+        raise UsageError(f"the protocol needs a whole scale of at least 2, not {options.scale}")
     truth, peak = crop_to_multiple(truth, scale), _peak(truth.dtype)
     if min(truth.shape) < _SMALLEST_SCORED + 2 * scale:
         raise ImageError(f"{truth.shape[1]} x {truth.shape[0]} pixels are too few to score")
     small = resize(truth.astype(np.float64), Fraction(1, scale))[..., None]
-    options = dataclasses.replace(options, scale=scale, value_range=(0, peak))
+    options = dataclasses.replace(options, value_range=(0, peak))
     start = time.perf_counter()
     estimate = upscale_pixels(describe_array(small.shape, small.dtype), small, options)[..., 0]
     seconds = time.perf_counter() - start

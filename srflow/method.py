@@ -33,12 +33,15 @@ class Method:
     needs_range : bool
         Whether selection depends on contrast. Features are then scaled so that white is 1, as
         they are in training.
+    needs_model : bool
+        False only for bicubic, which adds no detail.
     """
 
     name: str
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
     models: Path | None = None
     needs_range: bool = False
+    needs_model: bool = True
 
     def train(self, data: TrainingSet) -> Sequence[Layer]:
         """Learn from a training set.
@@ -101,6 +104,7 @@ class BicubicMethod(Method):
     """Plain bicubic interpolation, exactly as in MATLAB. The baseline of every table."""
 
     name = "bicubic"
+    needs_model = False
 
 
 @functools.cache

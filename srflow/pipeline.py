@@ -104,7 +104,8 @@ class Pipeline:
         workspace : Workspace, optional
             Memory to reuse. The result then lives in it, until its next use.
         observe : callable, optional
-            Called after each stage with the stage, its tile and its result.
+            Called after each stage with the stage, its tile and its result, which then all stay
+            valid until the workspace's next use.
 
         Returns
         -------
@@ -114,7 +115,7 @@ class Pipeline:
         empty = workspace.empty if workspace else aligned_empty
         fields = {0: source}
         for step, stage in enumerate(self.stages):
-            if workspace:
+            if workspace and not (observe and step):
                 workspace.release(keep=fields.values())
             windows = zip(self._reads[step], down.slices[step], across.slices[step], strict=True)
             inputs = {read.name: fields[read.field][:, y, x] for read, y, x in windows}

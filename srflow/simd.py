@@ -5,7 +5,6 @@ from srflow.kernels.compiler import kernel
 from srflow.kernels.simd import (
     LANES,
     accumulate,
-    add_pairs,
     argmax_abs,
     grid,
     line,
@@ -13,16 +12,17 @@ from srflow.kernels.simd import (
     lookup,
     multiply_add,
     prefetch,
+    scaled,
     splat,
     steps,
     store,
+    sums,
     zeros,
 )
 
 __all__ = [
     "LANES",
     "accumulate",
-    "add_pairs",
     "aligned_copy",
     "argmax_abs",
     "grid",
@@ -32,8 +32,10 @@ __all__ = [
     "lookup",
     "multiply_add",
     "prefetch",
+    "scaled",
     "splat",
     "steps",
     "store",
+    "sums",
     "zeros",
 ]

@@ -91,7 +91,7 @@ class Upscaler:
 def output_size(raster: Raster, options: Options) -> tuple[int, int]:
     """Return the output's height and width."""
     targets = ((options.height, raster.height), (options.width, raster.width))
-    scale = min((new / old for new, old in targets if new), default=None) or _scale(options)
+    scale = min((new / old for new, old in targets if new), default=None) or nominal_scale(options)
     if not 1 <= scale <= MAX_SCALE:
         raise UsageError(
             f"the target size means a scale of {scale:.3g} for {raster.width} x {raster.height} "
@@ -102,14 +102,15 @@ def output_size(raster: Raster, options: Options) -> tuple[int, int]:
 
 def check_options(options: Options) -> None:
     """Raise now what would otherwise be raised for every image: a bad method, model or source."""
-    passes = plan_passes(options, _scale(options))
+    passes = plan_passes(options, nominal_scale(options))
     _check_source(passes, options.source)
     if model := own_model(options):
         for source in model.layers:
             layer_stages(passes.method, model, source)
 
 
-def _scale(options: Options) -> float:
+def nominal_scale(options: Options) -> float:
+    """Return the scale that holds where no target size is given."""
     return options.scale or (model.scale if (model := own_model(options)) else 2)
 
 

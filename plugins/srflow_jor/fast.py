@@ -1,16 +1,46 @@
 """The method ``jor``."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import srflow
 import srflow_models
-from srflow_jor.hashing import AxisTrees
+from srflow_jor.hashing import AxisTree
+
+if TYPE_CHECKING:
+    from srflow.training import TrainingSet
 
 
 class FastJor(srflow.Method):
-    """Jointly optimised regressors, chosen by a hash. The fastest, at SRCNN's quality."""
+    """Jointly optimised regressors, chosen by a hash. The fastest, above SRCNN's quality."""
 
     name = "jor"
     models = srflow_models.FOLDER
 
-    def load(self, layer: srflow.Layer) -> AxisTrees:
+    def load(self, layer: srflow.Layer) -> AxisTree:
         """Return the layer's hash."""
-        return AxisTrees.of(layer)
+        return AxisTree.of(layer)
+
+    def train(
+        self,
+        data: TrainingSet,
+        *,
+        regressors: int = 1024,
+        features: int = 16,
+        patches: int = 120_000_000,
+    ) -> list[srflow.Layer]:
+        """Run EM over the cells of a hash, then fit everything through overlap-add.
+
+        Parameters
+        ----------
+        data : TrainingSet
+        regressors : int
+            At most; little data gets fewer.
+        features : int
+        patches : int
+            The length of the joint fit.
+        """
+        from srflow_jor.training import train_layers
+
+        return train_layers(self, data, 1, regressors, features, patches)

@@ -1,5 +1,7 @@
 """The command line. Each command is a module here that imports the engine only when it runs."""
 
+import atexit
+import gc
 import importlib
 import logging
 from typing import Any
@@ -41,6 +43,7 @@ class _ToStderr(logging.Handler):
 @click.version_option(package_name="srflow")
 def main() -> None:
     """Upscale images faithfully, fast, and at any size."""
+    atexit.register(gc.freeze)  # A last collection would add a fifth to a small file's time.
     logger = logging.getLogger("srflow")
     logger.setLevel(logging.INFO)
     logger.handlers = [_ToStderr()]

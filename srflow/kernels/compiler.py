@@ -11,6 +11,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -45,8 +46,10 @@ class _Cache(FunctionCache):  # type: ignore[misc]
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         try:
-            compiled = super().load_overload(sig, target_context)
-        except (EOFError, pickle.UnpicklingError):
+            # numba's own version first imports all that a compilation could need, for 0.4 s.
+            rtsys.initialize(target_context)
+            compiled = self._load_overload(sig, target_context)
+        except (EOFError, OSError, pickle.UnpicklingError):
             compiled = None
             with contextlib.suppress(OSError):
                 self.flush()

@@ -19,7 +19,8 @@ def correlate(width: int) -> Callable[..., None]:
     - ``taps``, int64 ``(n,)``: each tap's distance in elements from the window's first one;
     - ``weights``, float32 ``(chunks, n, width)``;
 
-    into ``features``, C-contiguous float32 ``(planes, rows, columns, chunks * width)``.
+    into ``features``, C-contiguous float32 ``(planes, rows, columns, d)``, which a register's
+    worth of spare memory must follow.
     """
     pixels = min(8, 12 * simd.LANES // width)  # Fills the registers with running sums.
 
@@ -40,7 +41,8 @@ def correlate(width: int) -> Callable[..., None]:
         )
         for row in range(planes * rows):
             plane, y = row // rows, row % rows
-            for chunk in range(depth // width):
+            # Backwards, so that what a pixel's last chunk spills into the next is overwritten.
+            for chunk in range(len(first_weights) - 1, -1, -1):
                 for x in range(0, columns, pixels):
                     total = simd.zeros(features, pixels, width)
                     for source, strides, taps, weights in sources:

@@ -1,7 +1,5 @@
 """Projection and overlap-add: ``detail[3 x 3 pixels around p] += features[p] @ regressor[p]``."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 

@@ -108,13 +108,15 @@ def _multiply_add(builder: Any, left: Any, right: Any, total: Any) -> Any:
     return builder.call(function, [left, right, total])
 
 
-def _halve(builder: Any, registers: list[Any], combine: Callable[[Any, Any], Any]) -> list[Any]:
-    """Combine each even lane with the odd lane after it."""
-    lanes = registers[0].type.count * min(2, len(registers))
-    return [
-        combine(*(_shuffle(builder, a, b, list(range(parity, lanes, 2))) for parity in (0, 1)))
-        for a, b in zip(registers[::2], registers[1::2] or registers, strict=True)
-    ]
+def _reduce(builder: Any, registers: list[Any], width: int, combine: Callable[..., Any]) -> Any:
+    """Combine each even lane with the odd one after it, until every `width` lanes are one."""
+    while width > 1:
+        lanes, width = registers[0].type.count * min(2, len(registers)), width // 2
+        registers = [
+            combine(*(_shuffle(builder, a, b, list(range(odd, lanes, 2))) for odd in (0, 1)))
+            for a, b in zip(registers[::2], registers[1::2] or registers, strict=True)
+        ]
+    return registers
 
 
 _intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic(prefer_literal=True)
@@ -148,6 +150,16 @@ def lookup(_: Any, table: Any, starts: Any, offset: Any) -> Any:
         return [table.context.cast(builder, i, table.kind.dtype, types.intp) for i in scalars]
 
     return _operation(types.UniTuple(types.intp, _pieces(starts)), (table, starts, offset), emit)
+
+
+@_intrinsic
+def scaled(_: Any, starts: Any, factor: Any) -> Any:
+    """Return the tuple of ``i * factor for i in starts``."""
+
+    def emit(builder: Any, starts: _Value, factor: _Value) -> Any:
+        return [builder.mul(start, *factor.integers()) for start in starts.integers()]
+
+    return _operation(types.UniTuple(types.intp, _pieces(starts)), (starts, factor), emit)
 
 
 @_intrinsic
@@ -258,13 +270,14 @@ def prefetch(_: Any, array: Any, starts: Any, offset: Any) -> Any:
 
 
 @_intrinsic
-def add_pairs(_: Any, vector: Any) -> Any:
-    """Return ``vector[0::2] + vector[1::2]``."""
+def sums(_: Any, vector: Any, width: Any) -> Any:
+    """Return the sum of each piece of `width`, a constant power of two."""
+    terms = _constant(width)
 
-    def emit(builder: Any, values: _Value) -> Any:
-        return _halve(builder, values.registers(), builder.fadd)
+    def emit(builder: Any, values: _Value, _: _Value) -> Any:
+        return _reduce(builder, values.registers(), terms, builder.fadd)
 
-    return _operation(_Vector(vector.dtype, vector.width // 2), (vector,), emit)
+    return _operation(_Vector(vector.dtype, vector.width // terms), (vector, width), emit)
 
 
 @_intrinsic
@@ -288,9 +301,8 @@ def argmax_abs(_: Any, vector: Any, width: Any) -> Any:
             )
             for i, register in enumerate(values.registers())
         ]
-        for _ in range(places.bit_length() - 1):  # type: ignore[assignment]
-            keys = _halve(builder, keys, larger)
-        return [builder.and_(key, key.type(places - 1)) for key in keys]
+        largest = _reduce(builder, keys, places, larger)
+        return [builder.and_(key, key.type(places - 1)) for key in largest]
 
     return _operation(_Vector(types.int32, vector.width // places), (vector, width), emit)
 

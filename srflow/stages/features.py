@@ -72,8 +72,12 @@ class Features(Stage):
     writes = "features"
 
     def __init__(self, bank: FilterBank) -> None:
+        self.use(bank)
+
+    def use(self, bank: FilterBank) -> None:
+        """Change the filters, as training does from step to step."""
         self.bank = bank
-        self.reads = {"gradients": len(bank.luma) // 2}
+        self.reads: dict[str, int] = {"gradients": len(bank.luma) // 2}
         self._on_gradients = self._on_estimate = Window(on_gradients(bank.luma))
         if bank.estimate is not None:
             self.reads["detail"] = len(bank.estimate) // 2
@@ -84,7 +88,7 @@ class Features(Stage):
         sources = [(self._on_gradients, tile["gradients"])]
         if self.bank.estimate is not None:
             sources.append((self._on_estimate, with_contiguous_rows(tile["detail"], np.float32)))
-        return np.ascontiguousarray(apply_windows(sources, tile))
+        return apply_windows(sources, tile)
 
 
 class Window:
@@ -116,10 +120,10 @@ def apply_windows(
     arguments = [(field, window.taps(field), window.weights) for window, field in sources]
     if len(arguments) == 1:
         arguments.append((source, np.empty(0, np.int64), window.weights))
-    depth = len(window.weights) * window.width
+    depth = window.depth
     responses = tile.empty((len(source), len(tile.rows), len(tile.columns), depth), np.float32)
     correlate(window.width)(*arguments[0], *arguments[1], responses)
-    return responses[..., : window.depth]
+    return responses
 
 
 def on_gradients(filters: NDArray[Any]) -> NDArray[np.float32]:

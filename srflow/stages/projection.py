@@ -41,11 +41,16 @@ class Projection(Stage):
         planes, rows, columns, depth = features.shape
         ends, order = self.sort(tile["choices"], depth, tile)
         memory, detail = self.canvas(planes, rows, columns, tile)
-        share = np.float32(1 / (PATCH**2 * tile["choices"].shape[3]))
+        share = self.share(tile["choices"])
         if "detail" in self.reads:
             detail[...] = tile["detail"]
         project(features, self.weights, share, ends, order, (columns + 2) * self.channels, memory)
         return detail
+
+    @staticmethod
+    def share(choices: NDArray[np.int32]) -> np.float32:
+        """Return the weight of one prediction in a pixel's mean."""
+        return np.float32(1 / (PATCH**2 * choices.shape[3]))
 
     def sort(
         self, choices: NDArray[np.int32], depth: int, tile: Tile
@@ -80,6 +85,13 @@ def in_registers(regressors: NDArray[np.float32]) -> NDArray[np.float32]:
         part = rows[..., chunk * LANES : (chunk + 1) * LANES]
         weights[:, chunk, ..., : part.shape[3]] = part
     return weights
+
+
+def from_registers(weights: NDArray[np.float32], channels: int) -> NDArray[np.float32]:
+    """Undo `in_registers`."""
+    count, _, depth = weights.shape[:3]
+    rows = weights.transpose(0, 2, 3, 1, 4).reshape(count, depth, PATCH, -1)
+    return rows[..., : PATCH * channels].reshape(count, depth, -1)
 
 
 class Regression(Stage):

@@ -4,8 +4,32 @@ A method's ``train`` gets a `TrainingSet`. The usual way from there is `gradient
 `TrainingSet.patches`, a selector of one's own, `fit_regressors`, and `joint_fit`.
 """
 
+from srflow.training.adam import Adam
+from srflow.training.clusters import cluster, inverted_lists, nearest, sum_by_label
 from srflow.training.dataset import Crops, Patches, TrainingSet
-from srflow.training.pca import gradient_bank
+from srflow.training.descent import PARTS, SelectorFit
+from srflow.training.joint import joint_fit
+from srflow.training.pca import gradient_bank, gradient_responses
+from srflow.training.pool import PatchPool
 from srflow.training.ridge import Moments, fit_regressors
+from srflow.training.settings import require_positive
 
-__all__ = ["Crops", "Moments", "Patches", "TrainingSet", "fit_regressors", "gradient_bank"]
+__all__ = [
+    "PARTS",
+    "Adam",
+    "Crops",
+    "Moments",
+    "PatchPool",
+    "Patches",
+    "SelectorFit",
+    "TrainingSet",
+    "cluster",
+    "fit_regressors",
+    "gradient_bank",
+    "gradient_responses",
+    "inverted_lists",
+    "joint_fit",
+    "nearest",
+    "require_positive",
+    "sum_by_label",
+]

@@ -209,9 +209,13 @@ class TrainingSet:
         def sample(rng: np.random.Generator) -> Patches:
             return self.crops(crops, size + PATCH - 1, margin, rng).patches(bank, after=after)
 
-        _ = self._pool  # Once, before the threads ask for it.
+        self.prepare()
         batches = self.rng.spawn(math.ceil(count / (crops * size**2)))
         return Patches.join(self.map("Sampling patches", sample, batches))[:count]
+
+    def prepare(self) -> None:
+        """Make the shrunk copies that `crops` draws on. Call it before threads ask for crops."""
+        _ = self._pool
 
     @functools.cached_property
     def _pool(self) -> tuple[list[Example], NDArray[np.float64]]:

@@ -1,0 +1,43 @@
+"""Train ``jor``, or a cascade of its layers: start each in turn, then fit them all together."""
+
+import functools
+
+from srflow import Layer, Method, UsageError
+from srflow.training import TrainingSet, joint_fit
+from srflow_jor.banks import principal_bank
+from srflow_jor.borders import LearningTree
+from srflow_jor.hashing import BRANCHES, ROUTED
+from srflow_jor.layers import start_layer
+
+_MOST_REGRESSORS = BRANCHES**4
+
+#: With fewer distinct patches than this for each, regressors learn their images by heart.
+_PATCHES_PER_REGRESSOR = 2000
+
+#: The joint fit sees each patch this often at most, in its various flips, phases and sizes.
+_MOST_REPEATS = 300
+
+#: A layer's features are chosen after the layers before it have had this short a fit.
+_SETTLING_PATCHES = 4_000_000
+
+
+def train_layers(
+    method: Method, data: TrainingSet, count: int, regressors: int, features: int, patches: int
+) -> list[Layer]:
+    """Return `count` layers. Little data gets fewer `regressors` and `patches` than asked for."""
+    if features not in range(ROUTED, 49, 8):
+        raise UsageError(f"features must be 16, 24, 32, 40 or 48, not {features}")
+    if not (count >= 1 and 1 <= regressors <= _MOST_REGRESSORS):
+        raise UsageError(f"there must be a layer, and from 1 to {_MOST_REGRESSORS} regressors")
+    regressors = min(regressors, max(data.size // (_PATCHES_PER_REGRESSOR * count), BRANCHES))
+    patches = min(patches, data.size * _MOST_REPEATS)
+    fit = functools.partial(joint_fit, method, data=data, filters=True, selector_fit=LearningTree)
+
+    layers: list[Layer] = []
+    for _ in range(count):
+        if layers:
+            layers = fit(layers, patches=min(_SETTLING_PATCHES, patches // 8))
+        after = [stage for layer in layers for stage in method.stages(layer, data.scale)]
+        bank = principal_bank(data, features, after=after)
+        layers.append(start_layer(data, bank, regressors, after=after))
+    return fit(layers, patches=patches)

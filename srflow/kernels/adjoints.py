@@ -1,0 +1,167 @@
+"""The projection and the filter bank run backwards, which tells training how to change them.
+
+``residual`` is the image's error, laid out like the ``detail`` of `project` and zero around it.
+The other arguments are as there.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from srflow.kernels import simd
+from srflow.kernels.compiler import kernel
+from srflow.kernels.projection import COLUMN, GROUP, PATCH
+from srflow.kernels.simd import LANES
+
+#: `pull_features` handles features in blocks of this many.
+FEATURE_BLOCK = 8
+
+_PATCH_BLOCK = 64  # Their features and residuals stay in L1 while all the weights pass.
+_TAP_BLOCK = 8
+
+
+@kernel
+def pull_regressors(
+    features: NDArray[np.float32],
+    residual: NDArray[np.float32],
+    ends: NDArray[np.int64],
+    order: NDArray[np.int32],
+    row_length: int,
+    pull: NDArray[np.float32],
+) -> None:
+    """Set ``pull[r] = sum over the patches p of r of outer(features[p], residual[around p])``.
+
+    ``pull`` is laid out like the weights. Its padding lanes receive nonsense.
+    """
+    _, chunks, depth = pull.shape[:3]
+    patch_rows = (0, row_length, 2 * row_length)
+    entries = simd.line(order, 0, order.size)
+    start = 0
+    for regressor in range(len(ends)):
+        pull[regressor] = 0
+        for block in range(start, ends[regressor], _PATCH_BLOCK):
+            stop = min(block + _PATCH_BLOCK, ends[regressor])
+            for chunk in range(chunks):
+                matrix = (regressor * chunks + chunk) * depth * COLUMN
+                for first in range(0, depth, GROUP):
+                    inputs = simd.steps(first, depth, 1, GROUP)
+                    rows = simd.steps(first, depth, COLUMN, GROUP)
+                    total = simd.load(pull, rows, matrix, COLUMN)
+                    for i in range(np.uint64(block), np.uint64(stop)):
+                        source, target = entries[i + i], entries[i + i + np.uint64(1)]
+                        values = simd.splat(features, inputs, source, COLUMN, 1)
+                        errors = simd.load(residual, patch_rows, target + chunk * LANES, LANES)
+                        total = simd.multiply_add(values, errors, total)
+                    simd.store(pull, rows, matrix, total)
+        start = ends[regressor]
+
+
+@kernel
+def pull_features(
+    weights: NDArray[np.float32],
+    share: np.float32,
+    residual: NDArray[np.float32],
+    ends: NDArray[np.int64],
+    order: NDArray[np.int32],
+    row_length: int,
+    pull: NDArray[np.float32],
+) -> None:
+    """Add ``share * regressor[p] @ residual[around p]`` to ``pull[p]``."""
+    _, chunks, depth = weights.shape[:3]
+    rows = simd.steps(0, FEATURE_BLOCK, COLUMN, FEATURE_BLOCK)
+    start = 0
+    for regressor in range(len(ends)):
+        for i in range(start, ends[regressor]):
+            source, target = order[i, 0], order[i, 1]
+            simd.prefetch(pull, (0, depth - 1), order[i + GROUP, 0])
+            simd.prefetch(residual, (0, row_length, 2 * row_length), order[i + GROUP, 1])
+            for block in range(0, depth, FEATURE_BLOCK):
+                total = simd.zeros(pull, FEATURE_BLOCK, LANES)
+                for chunk in range(chunks):
+                    matrix = ((regressor * chunks + chunk) * depth + block) * COLUMN
+                    for y in range(PATCH):
+                        errors = simd.load(residual, target + chunk * LANES, y * row_length, LANES)
+                        weight = simd.load(weights, rows, matrix + y * LANES, LANES)
+                        total = simd.multiply_add(weight, errors, total)
+                simd.accumulate(pull, source, block, simd.sums(total, LANES), share)
+        start = ends[regressor]
+
+
+@kernel
+def pull_filters(
+    source: NDArray[Any], taps: NDArray[np.int64], features: NDArray[Any], pull: NDArray[Any]
+) -> None:
+    """Add ``sum over pixels p of source[p + taps[t]] * features[p]`` to ``pull[t]``.
+
+    Parameters
+    ----------
+    source : (planes, rows + size - 1, columns + size - 1, channels) float32
+    taps : (n,) int64
+    features : (planes, rows, columns, d) float32
+        The pull on them. A register's worth of memory must follow.
+    pull : (n, d rounded up to whole registers) float32
+    """
+    planes, rows, columns, _ = features.shape
+    step, feature_step = source.strides[2] // 4, features.strides[2] // 4
+    for row in range(planes * rows):
+        plane, y = row // rows, row % rows
+        corner = (plane * source.strides[0] + y * source.strides[1]) // 4
+        line = (plane * features.strides[0] + y * features.strides[1]) // 4
+        for first in range(0, len(taps), _TAP_BLOCK):
+            places = simd.lookup(taps, simd.steps(first, len(taps), 1, _TAP_BLOCK), 0)
+            targets = simd.steps(first, len(taps), pull.shape[1], _TAP_BLOCK)
+            for lane in range(0, pull.shape[1], LANES):
+                total = simd.load(pull, targets, lane, LANES)
+                for x in range(columns):
+                    values = simd.splat(source, places, corner + x * step, LANES, 1)
+                    errors = simd.load(features, line + lane, x * feature_step, LANES)
+                    total = simd.multiply_add(values, errors, total)
+                simd.store(pull, targets, lane, total)
+
+
+@kernel
+def descend(
+    pulls: NDArray[np.float32],
+    inverses: NDArray[np.float32],
+    rates: NDArray[np.float32],
+    inertia: np.float32,
+    first: int,
+    stop: int,
+    velocity: NDArray[np.float32],
+    weights: NDArray[np.float32],
+) -> None:
+    """Take a preconditioned step with momentum, for the regressors from `first` to `stop`.
+
+    Parameters
+    ----------
+    pulls : (parts, *weights.shape) float32
+        From `pull_regressors`. They are summed in order.
+    inverses : (regressors, d, d) float32
+        Of each regressor's X'X.
+    rates : (chunks, PATCH, LANES) float32
+        The step size, which is zero in the padding lanes.
+    inertia : float32
+    velocity, weights : (regressors, chunks, d, PATCH, LANES) float32
+    """
+    _, chunks, depth = weights.shape[:3]
+    size = depth * COLUMN
+    for regressor in range(first, stop):
+        for chunk in range(chunks):
+            matrix = (regressor * chunks + chunk) * size
+            speed = simd.line(velocity, matrix, size)
+            speed *= inertia
+            for part in range(len(pulls)):
+                pull = simd.line(pulls, part * weights.size + matrix, size)
+                for i in range(size):
+                    speed[i] += pull[i]
+            rate = simd.load(rates, chunk * COLUMN, 0, COLUMN)
+            for row in range(0, depth, GROUP):
+                inputs = simd.steps(row, depth, depth, GROUP)
+                step = simd.zeros(weights, GROUP, COLUMN)
+                for j in range(depth):
+                    factors = simd.splat(inverses, inputs, regressor * depth**2 + j, COLUMN, 1)
+                    step = simd.multiply_add(factors, simd.load(speed, 0, j * COLUMN, COLUMN), step)
+                rows = simd.steps(row, depth, COLUMN, GROUP)
+                before = simd.load(weights, rows, matrix, COLUMN)
+                simd.store(weights, rows, matrix, simd.multiply_add(step, rate, before))
