@@ -71,7 +71,8 @@ class Report:
         self.close()
         if kind is None and self._file_count > 1:
             counts = (f"{self._statuses[each]} {each}" for each in ("done", "skipped", "failed"))
-            click.echo(f"{self._file_count} files: {', '.join(counts)}", err=True)
+            hint = " (--overwrite redoes finished files)" if self._statuses["skipped"] else ""
+            click.echo(f"{self._file_count} files: {', '.join(counts)}{hint}", err=True)
             for result in self.failures[:_FAILURES_REPEATED]:
                 click.echo(f"  failed: {printable(result.source)}", err=True)
 

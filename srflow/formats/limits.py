@@ -16,7 +16,7 @@ _HELD_ROWS = 500
 
 def check_input(pages: Sequence[Page], max_pixels: int | None) -> None:
     """Refuse an input that is past the limits, judging by its header."""
-    if not all(page.raster.height and page.raster.width for page in pages):
+    if not all(all(page.raster.shape) for page in pages):
         raise ImageError("the image has no pixels")
     total = sum(page.raster.height * page.raster.width for page in pages)
     _check(total, max_pixels or MAX_PIXELS, "it has")

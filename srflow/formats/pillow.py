@@ -1,9 +1,8 @@
-"""What libvips's wheel lacks: BMP, TGA, PPM, JPEG 2000 and animated AVIF, mostly through Pillow."""
+"""What libvips's wheel lacks: BMP, TGA, PPM and animated AVIF, through Pillow."""
 
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +14,6 @@ from srflow.formats.metadata import CM_PER_INCH, Metadata, Resolution
 from srflow.formats.page import DecodedOnDemand, Encoding, OutputPage, Page
 from srflow.formats.strips import whole
 from srflow.raster import Raster
-
-#: In a JPEG 2000 header, this names a colour box that holds an ICC profile.
-_ICC_BOXES = (b"colr\2", b"colr\3")
 
 
 def read_bmp(path: Path, resources: ExitStack) -> list[Page]:
@@ -48,23 +44,6 @@ def read_ppm(path: Path, resources: ExitStack) -> list[Page]:
     return [replace(page, raster=raster, pixels=DecodedOnDemand(decode))]
 
 
-def read_jpeg2000(path: Path, resources: ExitStack) -> list[Page]:
-    """Describe a JPEG 2000 file. imagecodecs decodes it, since Pillow cuts colour to 8 bits."""
-    import imagecodecs
-
-    image = _open(path, resources, "JPEG2000")
-    page, data = _page(image, 0), path.read_bytes()
-    header, _, codestream = data.partition(b"\xff\x4f\xff\x51")
-    is_signed, bits = divmod(codestream[38], 128)
-    dtype = np.dtype(f"{'i' if is_signed else 'u'}{1 if bits < 8 else 2 if bits < 16 else 4}")
-    icc = None
-    if (start := max(map(header.find, _ICC_BOXES))) > 0:
-        icc = header[start + 7 : start - 4 + int.from_bytes(header[start - 4 : start])]
-    metadata = replace(page.metadata, icc=icc, colour="cmyk" if image.mode == "CMYK" else None)
-    pixels = DecodedOnDemand(partial(imagecodecs.jpeg2k_decode, data))
-    return [Page(replace(page.raster, dtype=dtype), pixels, metadata, page.held_pixels)]
-
-
 def read_frames(path: Path, resources: ExitStack, name: str) -> list[Page]:
     """Describe a file in the format that Pillow calls `name`, with a page for each frame."""
     image = _open(path, resources, name)
@@ -75,6 +54,12 @@ def read_frames(path: Path, resources: ExitStack, name: str) -> list[Page]:
 
 def write_bmp(path: Path, pages: Sequence[OutputPage], encoding: Encoding) -> None:
     """Write a BMP file."""
+    if pages[0].raster.alpha:  # Pillow omits the header that tells readers of the alpha.
+        import imagecodecs
+
+        rgba = whole(pages[0])[..., [0, 1, 2, 3] if pages[0].raster.rgb else [0, 0, 0, 1]]
+        path.write_bytes(imagecodecs.bmp_encode(np.ascontiguousarray(rgba)))
+        return
     resolution = pages[0].metadata.resolution
     dpi = resolution.per(CM_PER_INCH) if resolution and resolution.unit else (0, 0)
     _write(path, pages, "BMP", dpi=dpi)
@@ -98,9 +83,8 @@ def _page(image: ImageFile.ImageFile, index: int) -> Page:
         image.seek(index)
         image.load()  # Only then is the duration known.
         delay = image.info["duration"]
-    is_grey, has_alpha = Image.getmodebase(image.mode) == "L", image.has_transparency_data
-    is_grey &= image.mode not in ("P", "PA")
-    is_plain = image.mode in ("CMYK", "F") or image.mode.startswith("I")
+    is_grey, has_alpha = image.mode in ("1", "L", "LA"), image.has_transparency_data
+    is_plain = image.mode in ("I", "F")
     mode = image.mode if is_plain else ("L" if is_grey else "RGB") + "A" * has_alpha
     dtype = np.dtype({"I": np.uint16, "F": np.float32}.get(mode[0], np.uint8))
 
@@ -130,6 +114,5 @@ def _page(image: ImageFile.ImageFile, index: int) -> Page:
 def _write(path: Path, pages: Sequence[OutputPage], name: str, **options: Any) -> None:
     [page] = pages
     pixels = whole(page)
-    Image.fromarray(pixels[..., 0] if page.raster.bands == 1 else pixels).save(
-        path, name, **options
-    )
+    image = Image.fromarray(pixels[..., 0] if page.raster.bands == 1 else pixels)
+    image.save(path, name, **options)

@@ -78,7 +78,7 @@ def write_avif(path: Path, pages: Sequence[OutputPage], encoding: Encoding) -> N
 
 def write_gif(path: Path, pages: Sequence[OutputPage], encoding: Encoding) -> None:
     """Write a GIF file."""
-    _write("gifsave", path, pages, encoding, keep_duplicate_frames=True)
+    _write("gifsave", path, pages, encoding, effort=4, keep_duplicate_frames=True)
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from srflow.assembly import own_model
 from srflow.formats.limits import check_held
 from srflow.formats.metadata import Metadata
-from srflow.formats.page import DecodedOnDemand, Page
+from srflow.formats.page import DecodedOnDemand, Page, decoding
 from srflow.formats.table import Holds, format_to_write
 from srflow.jobs.job import Job
 from srflow.options import Options
@@ -67,9 +67,9 @@ def plan_page(page: Page, job: Job) -> PagePlan:
     if not file_options.strip:
         model = own_model(options)
         metadata = replace(metadata, software=f"srflow {model.method if model else options.method}")
-    return PagePlan(
-        page, options, resize(page.raster), metadata.resized(page.raster, resize, file_options)
-    )
+    raster = resize(page.raster)
+    with decoding():  # Malformed map tags or XML show only now.
+        return PagePlan(page, options, raster, metadata.resized(page.raster, resize, file_options))
 
 
 def _resize(raster: Raster, options: Options) -> Raster:

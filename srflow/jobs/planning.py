@@ -8,9 +8,9 @@ from srflow.errors import UsageError
 from srflow.formats.options import FileOptions
 from srflow.formats.table import format_by_suffix, format_to_write
 from srflow.jobs.finding import find_images, is_folder, is_ignored
+from srflow.jobs.finished import is_finished
 from srflow.jobs.job import Job
 from srflow.jobs.naming import default_folder, default_target, output_name
-from srflow.jobs.runner import is_finished
 from srflow.options import Options
 
 

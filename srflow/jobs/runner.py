@@ -1,7 +1,6 @@
 """Run one job: stream a file through the engine into one that appears whole or not at all."""
 
 import logging
-import sys
 import threading
 import time
 from collections.abc import Callable
@@ -15,6 +14,7 @@ from srflow.formats.reading import open_image
 from srflow.formats.sidecars import sidecars, world_suffix
 from srflow.formats.table import format_to_write
 from srflow.formats.writing import prepare_pages, write_pages
+from srflow.jobs.finished import is_finished, mark_origin
 from srflow.jobs.job import CancelledError, Job, Result
 from srflow.jobs.pages import plan_page
 from srflow.jobs.streaming import Progress, Stream
@@ -76,6 +76,7 @@ def run_job(
             stream.checkpoint()
             stage = staging.enter_context(staged(job.target))
             write_pages(stage.path, job.target.name, outputs, encoding)
+        mark_origin(stage.path, job)
         if fsync:
             stage.sync()
         stream.checkpoint()
@@ -111,26 +112,6 @@ def attempt_job(
         return Result(job.source, job.target, "failed", error=explain(job, error))
 
 
-def is_finished(job: Job) -> bool:
-    """Tell whether the target can be this job's output: no older than the input, and its size."""
-    if not job.target.exists():
-        return False
-    # A camera's wrong clock can date an input in the future.
-    if job.target.stat().st_mtime < job.source.stat().st_mtime <= time.time():
-        return False
-    file_format = format_to_write(job.target.name)
-    if file_format.reader is None:
-        return True
-    try:
-        with open_image(job.source, max_pixels=job.file_options.max_pixels) as pages:
-            expected = plan_page(pages[0], job).raster
-        with open_image(job.target, max_pixels=sys.maxsize) as pages:
-            found = pages[0].raster
-    except SrflowError:
-        return False
-    return sorted(found.shape[:2]) == sorted(expected.shape[:2])  # AVIF is read upright.
-
-
 def _protect_input(job: Job) -> None:
     if job.target.exists() and job.target.samefile(job.source):
         raise UsageError(f"the output would replace the input {job.source}")
@@ -152,7 +133,7 @@ def explain(job: Job, error: Exception) -> str:
         return str(error)
     if isinstance(error, FileExistsError) and error.filename == str(job.target):
         return (
-            f"{job.source}: {job.target} exists, but is older or of another size than its output; "
+            f"{job.source}: {job.target} exists, but is out of date or from another job; "
             "--overwrite replaces it"
         )
     if isinstance(error, SrflowError | OSError):

@@ -112,6 +112,15 @@ def test_a_cloud_optimised_map_keeps_its_mask_as_alpha(tmp_path):
     assert (result.pages, mask[:, :195].max(), mask[:, 205:].min()) == (1, 0, 255)
 
 
+def test_a_jpeg2000_map_keeps_its_place_and_its_infrared_band(tmp_path):
+    plain = write_map(tmp_path / "a.tif", photo(bands=4, dtype=np.uint16), photometric="rgb")
+    rasterio.shutil.copy(plain, source := tmp_path / "b.jp2", "JP2OpenJPEG")
+    target = run(source, "c.tif").target
+    np.testing.assert_allclose(corners(target), corners(source), atol=1e-6, rtol=0)
+    with rasterio.open(target) as file:
+        assert (file.crs, file.colorinterp[3].name) == ("EPSG:32633", "undefined")
+
+
 def test_class_codes_are_repeated(tmp_path):
     codes = np.array([[10, 40, 80]] * 2, np.uint8)
     with rasterio.open(

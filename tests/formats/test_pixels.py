@@ -93,6 +93,11 @@ def test_formats_that_libvips_lacks(tmp_path, name, mode, output):
     np.testing.assert_array_equal(load(target), expected)
 
 
+def test_bmp_keeps_its_alpha(tmp_path):
+    write_image(source := tmp_path / "a.bmp", photo(bands=4))
+    np.testing.assert_array_equal(load(run(source).target), enlarged(photo(bands=4)))
+
+
 @pytest.mark.parametrize("bands", [1, 3])
 def test_deep_ppm_and_jpeg2000_keep_16_bits(tmp_path, bands):
     pixels = photo(bands=bands, dtype=np.uint16) // 3

@@ -117,6 +117,10 @@ def _check_supported(page: TiffPage) -> None:
         raise ImageError(f"the TIFF colour space {name} is not supported; save it as RGB")
     if page.dtype is None or page.dtype.kind not in "buif":
         raise ImageError("its TIFF samples are neither integers nor real floating-point numbers")
+    if not all(isinstance(size, int) for size in page.shaped) or (
+        len(page.extrasamples) >= page.samplesperpixel
+    ):
+        raise ImageError("the file is damaged: its tags give no valid size or bands")
     if page.imagedepth > 1:
         raise ImageError("volumetric TIFF tiles are not supported; save it as a stack of pages")
 

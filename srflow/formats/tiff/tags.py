@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import tifffile
 from tifffile import TiffPage
 
@@ -23,7 +24,6 @@ _MICRONS_PER_CM = 10_000
 
 def read_metadata(page: TiffPage) -> Metadata:
     """Collect the metadata of a page."""
-    values = {code: page.tags[code].value for code in geo.TAG_TYPES if code in page.tags}
     orientation = page.tags.valueof(exif.ORIENTATION, 1)
     metadata = Metadata(
         extra_samples=page.extrasamples,
@@ -32,7 +32,7 @@ def read_metadata(page: TiffPage) -> Metadata:
         iptc=_raw(page, _IPTC),
         orientation=int(orientation) if orientation in range(1, 9) else 1,
         resolution=_read_resolution(page),
-        georeference=geo.Georeference(_as_tuples(values)) if values else None,
+        georeference=read_georeference(page),
         description=page.description or None,
     )
     metadata = with_exif_of(page, metadata)
@@ -73,9 +73,15 @@ def extra_tags(page: OutputPage) -> Iterator[Tag]:
         yield from tifffile.imagej_metadata_tag(metadata.imagej, "<")
 
 
-def _as_tuples(values: dict[int, Any]) -> dict[int, Any]:
-    """Undo tifffile's habit of giving a list of one number as that number."""
-    return {code: (each,) if isinstance(each, float) else each for code, each in values.items()}
+def read_georeference(page: TiffPage) -> geo.Georeference | None:
+    """Read the GeoTIFF tags."""
+    values = {code: page.tags[code].value for code in geo.TAG_TYPES if code in page.tags}
+    # tifffile gives a list of one number as that number, and a long list as an array.
+    tags = {
+        code: value if geo.TAG_TYPES[code] == "s" else tuple(np.ravel(value).tolist())
+        for code, value in values.items()
+    }
+    return geo.Georeference(tags) if tags else None
 
 
 def _raw(page: TiffPage, code: int) -> bytes | None:

@@ -1,6 +1,7 @@
 """Write tiled TIFF, compressing the tiles on all threads."""
 
 import itertools
+import math
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
@@ -38,10 +39,7 @@ def write(path: Path, pages: Sequence[OutputPage], encoding: Encoding) -> None:
     rasters = [page.raster for page in pages]
     if encoding.options.compression == "jpeg" and not all(map(_fits_jpeg, rasters)):
         raise ImageError("JPEG tiles hold only 8-bit grey or RGB; use deflate")
-    size = sum(
-        -(-r.height // _TILE) * -(-r.width // _TILE) * _TILE**2 * r.bands * r.dtype.itemsize
-        for r in rasters
-    )
+    size = sum(map(_padded_bytes, rasters))
     description = pages[0].metadata.description
     with TiffWriter(path, bigtiff=size >= _BIGTIFF_BYTES, byteorder="<", ome=False) as file:
         for page in pages:
@@ -54,9 +52,22 @@ def write(path: Path, pages: Sequence[OutputPage], encoding: Encoding) -> None:
             ).write(file, path.parent)
 
 
+def _padded_bytes(raster: Raster) -> int:
+    tiles = math.ceil(raster.height / _TILE) * math.ceil(raster.width / _TILE)
+    return tiles * _TILE**2 * raster.bands * raster.dtype.itemsize
+
+
 def _fits_jpeg(raster: Raster) -> bool:
     is_exact = raster.nodata is not None
     return raster.dtype == np.uint8 and raster.bands == (3 if raster.rgb else 1) and not is_exact
+
+
+def _predictor(raster: Raster, compression: str, is_tiled: bool) -> PREDICTOR:
+    if compression in ("jpeg", "none"):
+        return PREDICTOR.NONE
+    if raster.dtype.kind == "f":  # Only ImageJ gets strips, and it may not know this predictor.
+        return PREDICTOR.FLOATINGPOINT if is_tiled else PREDICTOR.NONE
+    return PREDICTOR.HORIZONTAL if raster.dtype.itemsize <= 4 else PREDICTOR.NONE
 
 
 class _PageWriter:
@@ -81,15 +92,11 @@ class _PageWriter:
         self._levels = pyramid_levels(raster, _TILE) if encoding.options.pyramid else [raster]
         self._compression = encoding.options.compression or "deflate"
         if is_tiled:
-            side = min(_TILE, -(-max(raster.height, raster.width) // 16) * 16)
+            side = min(_TILE, math.ceil(max(raster.height, raster.width) / 16) * 16)
             self._size = side, side
         else:
-            self._size = -(-rows_per_piece(raster) // 16) * 16, raster.width
-        self._predictor = PREDICTOR.NONE
-        if self._compression not in ("jpeg", "none") and raster.dtype.kind != "f":
-            self._predictor = PREDICTOR.HORIZONTAL if raster.dtype.itemsize <= 4 else PREDICTOR.NONE
-        elif self._compression not in ("jpeg", "none") and is_tiled:
-            self._predictor = PREDICTOR.FLOATINGPOINT
+            self._size = math.ceil(rows_per_piece(raster) / 16) * 16, raster.width
+        self._predictor = _predictor(raster, self._compression, is_tiled)
 
     def write(self, file: TiffWriter, folder: Path) -> None:
         """Write the page. Its reduced levels wait, compressed, in nameless files in `folder`."""
