@@ -80,14 +80,14 @@ def measure(
     sharp = photo.crop((0, 0, photo.width // scale * scale, photo.height // scale * scale))
     small = folder / ("small.jpg" if case.quality else "small.png")
     case.reduce(sharp, scale).save(small, quality=case.quality, compress_level=1)
-    pixels = np.atleast_3d(sharp)
+    pixels = np.atleast_3d(np.asarray(sharp))
     inner = (slice(scale, -scale),) * 2
     truth = protocol_luma(describe_array(pixels.shape, pixels.dtype), pixels)[inner]
     scores, large = [], folder / "large.png"
     for method in ("bicubic", *methods):
         result = srflow.upscale_file(small, large, scale, method, overwrite=True)
         scores.append(psnr(truth, read_luma(large)[inner]))
-    return [score - scores[0] for score in scores[1:]], result.source
+    return [score - scores[0] for score in scores[1:]], str(result.source_kind)
 
 
 def milliseconds_to_judge(photo: Image.Image, size: tuple[int, int]) -> float:

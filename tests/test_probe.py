@@ -32,7 +32,7 @@ def source(pixels, **described):
 
 def reduced(photo, how="BICUBIC", scale=3):
     if how == "GAUSSIAN":
-        return gaussian_filter(photo, 0.6 * scale, axes=(0, 1))[::scale, ::scale]
+        return gaussian_filter(photo, 0.7 * scale, axes=(0, 1))[::scale, ::scale]
     height, width = (length // scale for length in photo.shape[:2])
     image = Image.fromarray(photo[: height * scale, : width * scale])
     return np.asarray(image.resize((width, height), Image.Resampling[how]))
@@ -155,7 +155,8 @@ def test_what_lies_in_holes_is_ignored(known):
     kind, pixels = known
     rng = np.random.default_rng(0)
     hidden = rng.random((*pixels.shape[:2], 1)) < 0.001
-    hidden[100:, 60:] = True
+    around = [(16,), (8,), (0,)]
+    pixels, hidden = np.pad(pixels, around), np.pad(hidden, around, constant_values=True)
     noise = rng.integers(0, 256, pixels.shape, np.uint8)
     cut_out = np.dstack([np.where(hidden, noise, pixels), ~hidden * np.uint8(255)])
     assert source(cut_out) == kind
