@@ -8,7 +8,7 @@ from srflow.formats import jpeg, png
 from srflow.formats.metadata import Metadata
 from srflow.formats.page import Encoding, OutputPage
 from srflow.formats.pyramid import Tile, cut_tiles, pyramid_levels
-from srflow.formats.strips import encode_in_order
+from srflow.formats.strips import map_in_order
 
 _TILE = 256
 _DESCRIPTOR = """<?xml version="1.0" encoding="UTF-8"?>
@@ -42,7 +42,7 @@ def write(path: Path, pages: Sequence[OutputPage], encoding: Encoding) -> None:
         picture = OutputPage(shape, iter([tile.pixels]), Metadata(icc=icc))
         write_tile(folders[tile.level] / f"{tile.column}_{tile.row}.{suffix}", [picture], serial)
 
-    for _ in encode_in_order(save, cut_tiles(page, levels, (_TILE, _TILE)), encoding.threads):
+    for _ in map_in_order(save, cut_tiles(page, levels, (_TILE, _TILE)), encoding.threads):
         encoding.checkpoint()
     path.write_text(
         _DESCRIPTOR.format(suffix=suffix, tile=_TILE, width=raster.width, height=raster.height)

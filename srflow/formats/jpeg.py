@@ -21,7 +21,7 @@ from srflow.errors import ImageError
 from srflow.formats import exif
 from srflow.formats.metadata import CM_PER_INCH, Metadata, Resolution
 from srflow.formats.page import Encoding, OutputPage, Page
-from srflow.formats.strips import encode_in_order, regroup, rows_per_piece
+from srflow.formats.strips import map_in_order, regroup, rows_per_piece
 
 _FRAME, _RESTART, _SCAN, _INTERVAL, _COMMENT = 0xC0, 0xD0, 0xDA, 0xDD, 0xFE
 _JFIF, _APP1, _APP2, _APP13 = 0xE0, 0xE1, 0xE2, 0xED
@@ -87,7 +87,7 @@ def write(path: Path, pages: Sequence[OutputPage], encoding: Encoding) -> None:
     blocks_across = -(-width // block)
     blocks_down = max(1, min(rows_per_piece(page.raster) // block, 0xFFFF // blocks_across))
     pieces = regroup(page, blocks_down * block)
-    encoded = encode_in_order(partial(encode, quality=encoding.quality), pieces, encoding.threads)
+    encoded = map_in_order(partial(encode, quality=encoding.quality), pieces, encoding.threads)
     with path.open("wb") as file:
         file.write(_START)
         file.writelines(_metadata_segments(page.metadata, encoding))

@@ -74,6 +74,8 @@ class Metadata:
         A TIFF's description, which may be OME-XML or ImageJ's settings.
     imagej : dict, optional
         ImageJ's labels, display ranges and colour tables.
+    stack : optional
+        An OME-Zarr's axes, extent and channels, which do not depend on the pixel size.
     png_chunks, jpeg_segments : tuple of (name, bytes)
         Text and the like, which only the same format can take back.
     delay : int, optional
@@ -100,6 +102,7 @@ class Metadata:
     georeference: Georeference | None = None
     description: str | None = None
     imagej: dict[str, Any] | None = None
+    stack: Any = None
     png_chunks: tuple[tuple[bytes, bytes], ...] = ()
     jpeg_segments: tuple[tuple[int, bytes], ...] = ()
     delay: int | None = None

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 from numpy.typing import NDArray
 
@@ -76,6 +76,13 @@ class Encoding:
     def quality(self) -> int:
         """The quality of lossy compression."""
         return self.options.quality or DEFAULT_QUALITY
+
+
+@runtime_checkable
+class ParallelPixels(Pixels, Protocol):
+    """Pixels that can be decoded on several threads, which `open_image` grants."""
+
+    threads: int
 
 
 class Reader(Protocol):

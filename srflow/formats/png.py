@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 from srflow.errors import ImageError
 from srflow.formats.metadata import PNG_COLOUR_CHUNKS, Metadata, Resolution
 from srflow.formats.page import DecodedOnDemand, Encoding, OutputPage, Page
-from srflow.formats.strips import encode_in_order, regroup, rows_per_piece
+from srflow.formats.strips import map_in_order, regroup, rows_per_piece
 
 Chunk = tuple[bytes, bytes]
 
@@ -163,7 +163,7 @@ def _body(pages: Sequence[OutputPage], threads: int) -> Iterator[Chunk]:
 def _deflate_page(page: OutputPage, threads: int) -> Iterator[bytes]:
     pieces = regroup(page, max(16, rows_per_piece(page.raster)))
     start, checksum = _ZLIB_HEADER, isal_zlib.adler32(b"")
-    for filtered, deflated in encode_in_order(_deflate_piece, pieces, threads):
+    for filtered, deflated in map_in_order(_deflate_piece, pieces, threads):
         yield start + deflated
         start, checksum = b"", isal_zlib.adler32(filtered, checksum)
     yield _FINAL_BLOCK + checksum.to_bytes(4)

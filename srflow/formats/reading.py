@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from srflow.errors import ImageError
 from srflow.formats.limits import check_input
-from srflow.formats.page import Page, Reader, decoding
+from srflow.formats.page import Page, ParallelPixels, Reader, decoding
 from srflow.formats.sidecars import read_sidecars
 from srflow.formats.table import format_of_file
 from srflow.raster import Raster
@@ -20,7 +20,7 @@ from srflow.raster import Raster
 
 @contextmanager
 def open_image(
-    path: str | os.PathLike[str], *, max_pixels: int | None = None
+    path: str | os.PathLike[str], *, max_pixels: int | None = None, threads: int = 1
 ) -> Iterator[list[Page]]:
     """Open an image file without decoding it.
 
@@ -30,6 +30,8 @@ def open_image(
         A file in any readable format, whatever its suffix.
     max_pixels : int, optional
         The most pixels to accept, in place of the built-in limits.
+    threads : int
+        How many threads may decode, in the formats that allow more than one.
 
     Yields
     ------
@@ -55,6 +57,9 @@ def open_image(
             with decoding():
                 first, *others = read(path, resources)
             check_input([first, *others], max_pixels)
+            for page in (first, *others):
+                if isinstance(page.pixels, ParallelPixels):
+                    page.pixels.threads = threads
             place = read_sidecars(path, first.metadata.georeference)
             yield [replace(first, metadata=replace(first.metadata, georeference=place)), *others]
     except ImageError as error:

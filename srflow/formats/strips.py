@@ -1,4 +1,4 @@
-"""What writers do with strips: cut them to one height, and encode them in parallel."""
+"""Cut strips to one height, and work on the pieces in parallel."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -12,7 +12,7 @@ from srflow.formats.page import OutputPage, Strips
 from srflow.raster import Raster
 
 Piece = TypeVar("Piece")
-Encoded = TypeVar("Encoded")
+Outcome = TypeVar("Outcome")
 
 #: Work on about this many bytes at once: they fit the cache, and outweigh a thread's overhead.
 PIECE_BYTES = 1 << 20
@@ -50,17 +50,17 @@ def whole(page: OutputPage) -> NDArray[Any]:
     return picture
 
 
-def encode_in_order(
-    encode: Callable[[Piece], Encoded], pieces: Iterable[Piece], threads: int
-) -> Iterator[Encoded]:
+def map_in_order(
+    function: Callable[[Piece], Outcome], pieces: Iterable[Piece], threads: int
+) -> Iterator[Outcome]:
     """Map over pieces in parallel. Unlike `Executor.map`, this takes only a few of them ahead."""
     if threads == 1:
-        yield from map(encode, pieces)
+        yield from map(function, pieces)
         return
     with ThreadPoolExecutor(threads) as pool:
-        pending: deque[Future[Encoded]] = deque()
+        pending: deque[Future[Outcome]] = deque()
         for piece in pieces:
-            pending.append(pool.submit(encode, piece))
+            pending.append(pool.submit(function, piece))
             if len(pending) > 4 * threads:
                 yield pending.popleft().result()
         for future in pending:

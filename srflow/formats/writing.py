@@ -28,11 +28,17 @@ def prepare_pages(
     return conform(pages, file_format, encoding.warn)
 
 
-def write_pages(path: Path, name: str, pages: Sequence[OutputPage], encoding: Encoding) -> None:
+def write_pages(
+    path: Path,
+    name: str,
+    pages: Sequence[OutputPage],
+    encoding: Encoding,
+    writer: Writer | None = None,
+) -> None:
     """Write prepared pages and their sidecars at the temporary `path`, to be renamed to `name`."""
     file_format = format_to_write(name)
     assert file_format.writer is not None
-    write: Writer = pkgutil.resolve_name(file_format.writer)
+    write: Writer = writer or pkgutil.resolve_name(file_format.writer)
     write(path, pages, encoding)
     if place := pages[0].metadata.georeference:
         write_sidecars(path, Path(name).suffix, place, tags_kept=file_format.name == "TIFF")

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from srflow.atomic import refuse_existing, staged
 from srflow.errors import ImageError, SrflowError, UsageError
-from srflow.formats.page import Encoding
+from srflow.formats.page import Encoding, Writer
 from srflow.formats.reading import open_image
 from srflow.formats.sidecars import sidecars, world_suffix
 from srflow.formats.table import format_to_write
@@ -30,6 +30,7 @@ def run_job(
     cancel: threading.Event | None = None,
     around_commit: Callable[[Path], AbstractContextManager[object]] = nullcontext,
     fsync: bool = False,
+    writer: Writer | None = None,
 ) -> Result:
     """Upscale one file. If this raises, nothing is left behind.
 
@@ -45,6 +46,8 @@ def run_job(
         renamed. Raise on entry to veto that.
     fsync : bool
         Have the output on the disk before that context is entered, and its name before it is left.
+    writer : Writer, optional
+        Used in place of the format's own, as when a cluster computes the pixels.
 
     Raises
     ------
@@ -67,15 +70,15 @@ def run_job(
     stream = Stream(progress, cancel)
     encoding = Encoding(job.file_options, job.options.thread_count, stream.warn, stream.checkpoint)
     with ExitStack() as staging:
-        with (
-            open_image(job.source, max_pixels=job.file_options.max_pixels) as pages,
-            closing(stream),
-        ):
+        source = open_image(
+            job.source, max_pixels=job.file_options.max_pixels, threads=encoding.threads
+        )
+        with source as pages, closing(stream):
             outputs = [stream.add(plan_page(page, job)) for page in pages]
             outputs = prepare_pages(outputs, file_format, encoding)
             stream.checkpoint()
             stage = staging.enter_context(staged(job.target))
-            write_pages(stage.path, job.target.name, outputs, encoding)
+            write_pages(stage.path, job.target.name, outputs, encoding, writer)
         mark_origin(stage.path, job)
         if fsync:
             stage.sync()
@@ -98,13 +101,17 @@ def run_job(
 
 
 def attempt_job(
-    job: Job, *, progress: Progress | None = None, cancel: threading.Event | None = None
+    job: Job,
+    *,
+    progress: Progress | None = None,
+    cancel: threading.Event | None = None,
+    writer: Writer | None = None,
 ) -> Result:
     """Run a job as a batch does: skip it if it is finished, and report a failure, not raise it."""
     try:
         if not job.overwrite and is_finished(job):
             return Result(job.source, job.target, "skipped")
-        return run_job(job, progress=progress, cancel=cancel)
+        return run_job(job, progress=progress, cancel=cancel, writer=writer)
     except CancelledError:
         raise
     except Exception as error:

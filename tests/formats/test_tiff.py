@@ -47,7 +47,7 @@ def test_every_lossless_compression_holds_every_type(source, compression, dtype)
 
 @settings(max_examples=60, derandomize=True, deadline=None)
 @given(
-    layout=st.sampled_from([{}, {"rowsperstrip": 7}, {"tile": (16, 48)}]),
+    layout=st.sampled_from([{}, {"rowsperstrip": 7}, {"tile": (16, 48)}, {"tile": (144, 128)}]),
     compression=st.sampled_from([None, "lzw", "zstd", "lzma", "lerc", "packbits"]),
     planar=st.booleans(),
     corners=st.lists(st.tuples(st.integers(0, 149), st.integers(0, 99)), min_size=2, max_size=5),
@@ -56,7 +56,7 @@ def test_any_window_of_any_layout(tmp_path_factory, layout, compression, planar,
     pixels, path = photo(150, 100, dtype=np.uint16), tmp_path_factory.mktemp("tiff") / "a.tif"
     stored = np.moveaxis(pixels, 2, 0) if planar else pixels
     tifffile.imwrite(path, stored, photometric="rgb", compression=compression, **layout)
-    with open_image(path) as [page]:
+    with open_image(path, threads=2) as [page]:
         for top, left in corners:
             window = np.s_[top : min(top + 70, 150), left : min(left + 50, 100)]
             np.testing.assert_array_equal(page.pixels[window], pixels[window])

@@ -39,16 +39,17 @@ def read(path: Path, resources: ExitStack) -> list[Page]:
     return [_describe(path, plane, segments) for plane in find_planes(file)]
 
 
-@dataclass(frozen=True)
+@dataclass
 class _TiffPixels:
     plane: Plane
     segments: Segments
     expands_palette: bool
+    threads: int = 1
 
     def __getitem__(self, window: tuple[slice, slice]) -> NDArray[Any]:
         page, shift, mask = self.plane
         rows, columns = range(page.imagelength)[window[0]], range(page.imagewidth)[window[1]]
-        pixels = self._interpret(self.segments.read(page, shift, rows, columns))
+        pixels = self._interpret(self.segments.read(page, shift, rows, columns, self.threads))
         if mask is None:
             return pixels
         valid = Segments(page.parent).read(mask, 0, rows, columns) > 0

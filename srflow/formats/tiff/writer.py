@@ -19,7 +19,7 @@ from srflow.formats.descriptions import is_imagej, is_structured
 from srflow.formats.exif import as_rational
 from srflow.formats.page import Encoding, OutputPage
 from srflow.formats.pyramid import Tile, cut_tiles, pyramid_levels
-from srflow.formats.strips import encode_in_order, rows_per_piece
+from srflow.formats.strips import map_in_order, rows_per_piece
 from srflow.formats.tiff.directories import write_exif
 from srflow.formats.tiff.tags import extra_tags
 from srflow.raster import Raster
@@ -103,7 +103,7 @@ class _PageWriter:
         metadata = self._page.metadata
         tiles = cut_tiles(self._page, self._levels, self._size)
         is_small = self._page.raster.height * self._page.raster.width <= _TILE**2
-        encoded = encode_in_order(self._encode, tiles, 1 if is_small else self._encoding.threads)
+        encoded = map_in_order(self._encode, tiles, 1 if is_small else self._encoding.threads)
         with ExitStack() as stack:
             reduced = self._levels[1:]
             spools = [stack.enter_context(tempfile.TemporaryFile(dir=folder)) for _ in reduced]
