@@ -2,9 +2,10 @@
 
 import srflow
 from srflow_jor.fast import FastJor
+from srflow_jor.knn import KnnJor
 
 
 @srflow.hookimpl
 def srflow_methods() -> list[srflow.Method]:
-    """Offer ``jor``."""
-    return [FastJor()]
+    """Offer ``jor`` and ``jor-knn``."""
+    return [FastJor(), KnnJor()]

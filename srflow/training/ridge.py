@@ -1,5 +1,6 @@
 """Ridge regression for many groups of patches at once (JOR's Equation 2, in its d x d form)."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,6 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from srflow.training.dataset import Patches
+
+_BATCH = 1024  # Patches that stay in the cache, and whose sum float32 can hold well.
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,14 +30,23 @@ class Moments:
     @staticmethod
     def of(patches: Patches, labels: NDArray[Any], count: int) -> "Moments":
         """Sum over the patches of each of `count` labels. `labels` is ``(n,)`` or ``(n, k)``."""
-        depth, outputs = patches.features.shape[1], patches.targets.shape[1]
-        xx, xy = np.zeros((count, depth, depth)), np.zeros((count, depth, outputs))
         flat = labels.ravel()
         order = np.argsort(flat.astype(np.min_scalar_type(count)), kind="stable")
         ends = np.cumsum(np.bincount(flat, minlength=count))
-        for label, rows in enumerate(np.split(order // (len(flat) // len(patches)), ends[:-1])):
-            x, y = patches.features.take(rows, 0), patches.targets.take(rows, 0)
-            xx[label], xy[label] = x.T @ x, x.T @ y
+        rows = order // (len(flat) // len(patches))
+        return Moments.of_groups(patches, np.split(rows, ends[:-1]))
+
+    @staticmethod
+    def of_groups(patches: Patches, groups: Sequence[NDArray[Any]]) -> "Moments":
+        """Sum over groups that may overlap, each given as the rows of its patches."""
+        depth, outputs = patches.features.shape[1], patches.targets.shape[1]
+        xx, xy = np.zeros((len(groups), depth, depth)), np.zeros((len(groups), depth, outputs))
+        for group, rows in enumerate(groups):
+            for start in range(0, len(rows), _BATCH):
+                batch = rows[start : start + _BATCH]
+                x, y = patches.features.take(batch, 0), patches.targets.take(batch, 0)
+                xx[group] += x.T @ x
+                xy[group] += x.T @ y
         return Moments(xx, xy)
 
     def __add__(self, other: "Moments") -> "Moments":
