@@ -14,14 +14,21 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import chdir, contextmanager
+from contextlib import ExitStack, chdir, contextmanager
 from pathlib import Path
 
 import skimage.data
 from PIL import Image
+
+from srflow.daemon.journal import Entry, Stamp, State
+from srflow.daemon.state import own_journal
+from srflow.formats import FileOptions
+from srflow.jobs.settings import describe_settings
+from srflow.options import Options
 
 SRFLOW = Path(sys.executable).with_name("srflow")
 
@@ -154,19 +161,32 @@ def latency() -> None:
 
 
 def idle() -> None:
-    """Measure the CPU time of a daemon with nothing to do, over ten minutes."""
-    count = options.files or 100_000
+    """Measure the CPU time of two daemons with nothing to do, over ten minutes."""
+    count, modes = options.files or 100_000, {"events": (), "poll": ("--poll",)}
     fill(Path("in"), count, 8, 8)
-    timed(command("watch", "--once"))
-    for arguments in ((), ("--poll",)):
-        with watching(*arguments) as daemon:
-            time.sleep(10)  # The scan at the start is work, not idling.
-            before = cpu_seconds(daemon.pid)
-            time.sleep(600)
-            share = (cpu_seconds(daemon.pid) - before) / 600
-            memory = megabytes(daemon.pid)
-        label = " ".join(["idle", *arguments])
-        print(f"{label}: {share:.2%} of a core and {memory:.0f} MB with {count} files", flush=True)
+    with ExitStack() as stack:
+        daemons = {}
+        for mode, arguments in modes.items():
+            record_as_done(Path("in").resolve(), Path(mode).resolve())
+            daemons[mode] = stack.enter_context(watching("-o", mode, *arguments)).pid
+        time.sleep(20)  # The scan at the start is work, not idling.
+        before = {mode: cpu_seconds(pid) for mode, pid in daemons.items()}
+        time.sleep(600)
+        for mode, pid in daemons.items():
+            assert not Path(mode).exists(), "it had work to do"
+            share = (cpu_seconds(pid) - before[mode]) / 600
+            print(
+                f"idle with {count} files, {mode}: {share:.2%} of a core, {megabytes(pid):.0f} MB"
+            )
+
+
+def record_as_done(folder: Path, output: Path) -> None:
+    """Write the journal that upscaling a folder would, without the minutes of work."""
+    with own_journal(Path("state"), folder, output, threading.Event()) as journal:
+        settings = describe_settings(Options(method=options.method), FileOptions())
+        number = journal.settings_id(settings)
+        for path in folder.iterdir():
+            journal.put(Entry(path.name, Stamp.of(path.stat()), number, State.DONE))
 
 
 if __name__ == "__main__":

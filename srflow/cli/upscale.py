@@ -5,6 +5,7 @@ import signal
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 
 import click
@@ -28,12 +29,14 @@ _UNWINDING_SECONDS = 0.4
 @option("-r", "--recursive", is_flag=True, help="Do subfolders too, mirroring the tree.")
 @click.option("--overwrite", is_flag=True, help="Replace existing outputs, never an input.")
 @upscaling_options
+@option("--scheduler", metavar="ADDRESS", help="Work on this Dask cluster, as in tcp://HOST:8786.")
 @option("--json", "as_json", is_flag=True, help="Print a line of JSON for each file.")
 def command(
     inputs: tuple[Path, ...],
     output: str | None,
     recursive: bool,
     overwrite: bool,
+    scheduler: str | None,
     as_json: bool,
     options: Options,
     file_options: FileOptions,
@@ -54,10 +57,15 @@ def command(
     if not jobs:
         hint = "" if recursive else "; -r searches subfolders"
         raise click.ClickException(f"found no images in {', '.join(map(str, inputs))}{hint}")
+    run = run_batch
+    if scheduler:
+        from srflow.cluster.batch import run_on_cluster
+
+        run = partial(run_on_cluster, address=scheduler)
     with (
         Report(jobs, as_json=as_json) as report,
         _ending_on_signal(report.close),
-        closing(run_batch(jobs, progress=report.advance)) as results,
+        closing(run(jobs, progress=report.advance)) as results,
     ):
         for result in results:
             report.add(result)

@@ -1,9 +1,7 @@
 """What the user asked of the daemon, and where each folder's files go."""
 
 import dataclasses
-import hashlib
 import itertools
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -70,26 +68,6 @@ def plan_routes(config: Config) -> list[Route]:
         _check_pair(first, second)
     written = [path for route in routes for path in (route.output, route.archive) if path]
     return [dataclasses.replace(route, excluded=_below(route.folder, written)) for route in routes]
-
-
-def describe_settings(config: Config) -> str:
-    """Put all that shapes an output into JSON.
-
-    Defaults are left out, so that an option in a later release does not redo finished work.
-    """
-    settings = {
-        each.name: getattr(options, each.name)
-        for options in (config.options, config.file_options)
-        for each in dataclasses.fields(options)
-        if getattr(options, each.name) != each.default
-        and each.name not in ("threads", "tile", "max_pixels")
-    }
-    if model := settings.get("model"):
-        settings["model"] = hashlib.sha256(Path(model).read_bytes()).hexdigest()
-        settings.pop("method", None)
-    elif settings.get("scale") == 2:
-        del settings["scale"]
-    return json.dumps(settings, sort_keys=True)
 
 
 def _check(route: Route, file_options: FileOptions) -> None:

@@ -7,12 +7,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from srflow.atomic import remove_stale
-from srflow.daemon.config import Config, Route, describe_settings
+from srflow.daemon.config import Config, Route
 from srflow.daemon.events import Event, Report
 from srflow.daemon.journal import Entry, Journal, Output, Stamp, State
 from srflow.jobs.finding import is_ignored, is_image_name
 from srflow.jobs.job import Job
 from srflow.jobs.naming import default_target, output_name
+from srflow.jobs.settings import describe_settings
 
 #: How long a file must stay unchanged. Events report every write; a scan sees only the stamp.
 _SETTLE_AFTER_EVENT, _SETTLE_AFTER_SCAN = 0.25, 1.0
@@ -38,7 +39,7 @@ class Watch:
 
     def __init__(self, route: Route, config: Config, journal: Journal, report: Report) -> None:
         self.route, self.config, self.journal, self.report = route, config, journal, report
-        self.settings = journal.settings_id(describe_settings(config))
+        self.settings = journal.settings_id(describe_settings(config.options, config.file_options))
         self.open_files: set[str] = set()
         self._folder_is_in_output = route.folder.is_relative_to(route.output)
 

@@ -1,0 +1,104 @@
+"""Talk to a scheduler: run a function for many items, and turn Dask's faults into messages."""
+
+import itertools
+import logging
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
+from functools import cache, partial
+from importlib.metadata import version
+from typing import TypeVar
+
+from srflow.errors import SrflowError, UsageError
+from srflow.extras import needing_dask
+
+with needing_dask("--scheduler"):
+    from distributed import Client, KilledWorker, as_completed
+
+logger = logging.getLogger(__name__)
+
+Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
+
+_CONNECT_SECONDS = 10
+#: Enough to keep any cluster busy, and few enough that a million files do not swamp the scheduler.
+_MOST_SUBMITTED = 10_000
+
+
+class ClusterError(SrflowError):
+    """The cluster cannot be reached, or is unfit for the work."""
+
+
+class WorkersKilledError(ClusterError):
+    """Each worker that took a task died, until the scheduler gave up."""
+
+
+class Cluster:
+    """A connection to a scheduler."""
+
+    def __init__(self, client: Client) -> None:
+        self._client = client
+
+    def thread_count(self) -> int:
+        """Count the tasks that the workers can run at once."""
+        return sum(self._client.nthreads().values())
+
+    def run(
+        self, function: Callable[[Item], Outcome], items: Iterable[Item]
+    ) -> Iterator[tuple[Item, Outcome | WorkersKilledError]]:
+        """Yield each item with its outcome as they end. A function's own error is raised.
+
+        The scheduler repeats the calls that a dead worker had, so they must bear repeating.
+        """
+        call = partial(_call, _release(), function)
+        pending, finishing, waiting = {}, as_completed(loop=self._client.loop), iter(items)
+
+        def submit(count: int) -> None:
+            for item in itertools.islice(waiting, count):
+                future = self._client.submit(partial(call, item), pure=False)
+                pending[future] = item
+                finishing.add(future)
+
+        try:
+            submit(_MOST_SUBMITTED)
+            for future in finishing:
+                submit(1)
+                try:
+                    outcome = future.result()
+                except KilledWorker:
+                    outcome = WorkersKilledError("every worker that took it died; is memory short?")
+                yield pending.pop(future), outcome
+        except CancelledError as error:
+            raise ClusterError("the scheduler is gone; run this again to go on") from error
+        finally:
+            for future in pending:
+                future.release()
+
+
+@contextmanager
+def connect(address: str) -> Iterator[Cluster]:
+    """Connect to a running scheduler. This opens no port, and never starts a cluster."""
+    try:
+        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except OSError as error:
+        raise ClusterError(f"no Dask scheduler answers at {address}") from error
+    except ValueError as error:
+        raise UsageError(f"a scheduler's address is like tcp://HOST:8786, not {address}") from error
+    try:
+        cluster = Cluster(client)
+        if not cluster.thread_count():
+            logger.info("Waiting for workers to join the scheduler at %s", address)
+        yield cluster
+    finally:
+        client.close()
+
+
+@cache
+def _release() -> str:
+    return version("srflow")
+
+
+def _call(release: str, function: Callable[[Item], Outcome], item: Item) -> Outcome:
+    if release != _release():  # Their models may differ, which would show as seams.
+        raise ClusterError(f"a worker has srflow {_release()}, but this machine has {release}")
+    return function(item)

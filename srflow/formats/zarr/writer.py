@@ -1,0 +1,29 @@
+"""Write OME-Zarr on one machine, with all levels in one pass from top to bottom."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from srflow.formats.page import Encoding, OutputPage
+from srflow.formats.pyramid import Tile, cut_tiles
+from srflow.formats.strips import map_in_order
+from srflow.formats.zarr.stack import Place
+from srflow.formats.zarr.store import SHARD, Store
+
+
+def write(path: Path, pages: Sequence[OutputPage], encoding: Encoding) -> None:
+    """Write pages as one image with a pyramid."""
+    store, stack = Store.plan(path, pages)
+    store.create(encoding.options.compression)
+
+    def write_shard(shard: tuple[Place, Tile]) -> None:
+        place, (level, row, column, pixels) = shard
+        store.write(level, place, row * SHARD[0], column * SHARD[1], pixels)
+
+    shards = (
+        (place, tile)
+        for place, page in zip(stack.places, pages, strict=True)
+        for tile in cut_tiles(page, store.levels, SHARD)
+    )
+    for _ in map_in_order(write_shard, shards, encoding.threads):
+        encoding.checkpoint()
+    store.describe(stack, pages[0])
