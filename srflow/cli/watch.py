@@ -50,7 +50,7 @@ def command(state: Path | None, as_json: bool, **settings: Any) -> None:
     with Display(as_json=as_json) as display:
         daemon = Daemon(config, display.report)
         signals = _stop_on_signal(daemon.stop)
-        daemon.run(lambda: display.is_live and display.update(daemon.activity()))
+        daemon.run(display.update if display.is_live else None)
     summary = f"{'Stopped' if signals else 'Finished'}: {display.tally()}."
     if daemon.unfinished:
         summary += f" `srflow status` tells why {daemon.unfinished:,} could not be done."

@@ -20,12 +20,14 @@ from srflow.daemon.journal import JournalError, Stamp, State
 from srflow.daemon.scheduler import Task, lane_for
 from srflow.daemon.watch import age
 from srflow.errors import ImageError
+from srflow.jobs.finished import is_finished
 from srflow.jobs.job import CancelledError, Result
-from srflow.jobs.runner import explain, is_finished, run_job
+from srflow.jobs.runner import explain, run_job
 
 logger = logging.getLogger(__name__)
 
-_LONGEST_BACK_OFF = 600
+#: The pause after a passing fault doubles from a second to about four minutes.
+_MOST_DOUBLINGS = 8
 #: A file that fails this soon after it changed is more likely a stalled copy than a bad file.
 _STALL_SECONDS = 2.0
 _CHECKSUM_BYTES = 1 << 20
@@ -54,7 +56,7 @@ class Attempt:
             logger.debug("%s failed", self._job.source, exc_info=True)
             self._fail(error)
         if self._has_changed():  # Events are ignored while a file runs.
-            self._watch.notice(self._entry.path, by_event=True)
+            self._watch.notice(self._entry.path)
             self._task.is_requeued = True
 
     def _do(self) -> None:
@@ -171,7 +173,7 @@ class Attempt:
         if self._has_changed():
             self._record(State.WAITING, due=now)
         elif isinstance(error, OSError | MemoryError):
-            back_off = min(2**entry.retries, _LONGEST_BACK_OFF)
+            back_off = 2 ** min(entry.retries, _MOST_DOUBLINGS)
             due = None if self._watch.config.once else now + back_off
             reason = _without_temporary_names(error) or reason
             self._put_off("retrying", reason, due=due, retries=entry.retries + 1)

@@ -3,21 +3,23 @@
 import logging
 import math
 import time
+from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
 
 from srflow.daemon.events import Event
 from srflow.daemon.hints import Hints
 from srflow.daemon.scanner import Scanner
+from srflow.daemon.upkeep import prune
 from srflow.daemon.watch import Watch
 
 logger = logging.getLogger(__name__)
 
 #: The shortest pauses, in seconds: between thorough scans, and between looks at folders' stamps.
 _RESCAN, _RESCAN_WHEN_POLLING, _POLL = 10.0, 2.0, 0.5
-#: A scan is followed by this many times its CPU time of rest, so any folder costs 0.3% of a core.
+#: A scan that finds nothing rests for this many times its CPU time, so it costs 0.3% of a core.
 _REST_PER_CPU_SECOND = 300
-#: And by this many times its duration, which spares a slow file server.
+#: Any scan rests for this many times its duration, which spares a slow file server.
 _REST_PER_SECOND = 3
 _PRUNE = 24 * 3600.0
 _STEP_SECONDS = 0.02
@@ -35,27 +37,28 @@ class Finder:
         self.scanner = Scanner(watch)
         self._watch, self._wake = watch, wake
         self._hints: Hints | None = None
+        self._hinted: deque[str] = deque()
         self._identity: tuple[int, ...] | None = None
         self._scan: Iterator[None] | None = None
         self._next_rescan = self._next_poll = self._next_prune = 0.0
 
     @property
-    def is_scanning(self) -> bool:
+    def is_busy(self) -> bool:
         """Whether `step` has more to do at once."""
-        return self._scan is not None
+        return bool(self._hinted or self._scan)
 
     def step(self) -> bool:
         """Do a moment's work, and tell whether it may have queued a file."""
         if not self._follow_folder():
             return False
-        paths = self._hints.take() if self._hints else []
-        for path in paths:
-            self._watch.notice(path, by_event=True)
+        self._hinted += self._hints.take() if self._hints else ()
         self._scan = self._scan or self._due_scan()
-        if self._scan is None:
-            return bool(paths)
+        if not self.is_busy:
+            return False
         deadline = time.monotonic() + _STEP_SECONDS
-        if not any(time.monotonic() > deadline for _ in self._scan):
+        while self._hinted and time.monotonic() < deadline:
+            self._watch.notice(self._hinted.popleft(), by_event=True)
+        if self._scan and not any(time.monotonic() > deadline for _ in self._scan):
             self._scan = None
         return True
 
@@ -64,6 +67,7 @@ class Finder:
         if self._hints:
             self._hints.close()
         self._hints = self._scan = None
+        self._hinted.clear()
 
     def _follow_folder(self) -> bool:
         """Start over if the folder was replaced or events were lost. Tell whether it is there."""
@@ -101,22 +105,23 @@ class Finder:
         return None
 
     def _rescan(self) -> Iterator[None]:
-        cpu_seconds, seconds = yield from _timed(self.scanner.scan(thorough=True))
-        if time.monotonic() >= self._next_prune:
-            yield from self._watch.prune()
-            self._next_prune = time.monotonic() + _PRUNE
-        shortest = _RESCAN if self._hints else _RESCAN_WHEN_POLLING
-        rest = max(shortest, cpu_seconds * _REST_PER_CPU_SECOND, seconds * _REST_PER_SECOND)
+        rest = yield from self._scan_and_rest(thorough=True)
+        rest = max(rest, _RESCAN if self._hints else _RESCAN_WHEN_POLLING)
         self._next_rescan = math.inf if self._watch.config.once else time.monotonic() + rest
+        if time.monotonic() >= self._next_prune:
+            self._next_prune = time.monotonic() + _PRUNE
+            yield from prune(self._watch)
 
     def _poll(self) -> Iterator[None]:
-        cpu_seconds, seconds = yield from _timed(self.scanner.scan(thorough=False))
-        idle_rest = 0 if self.scanner.listed else cpu_seconds * _REST_PER_CPU_SECOND
-        self._next_poll = time.monotonic() + max(_POLL, idle_rest, seconds * _REST_PER_SECOND)
+        rest = yield from self._scan_and_rest(thorough=False)
+        self._next_poll = time.monotonic() + max(rest, _POLL)
 
-
-def _timed(steps: Iterator[None]) -> Generator[None, None, tuple[float, float]]:
-    """Pass steps on, and return this thread's CPU time and the clock's time for all of them."""
-    cpu_start, start = time.thread_time(), time.monotonic()
-    yield from steps
-    return time.thread_time() - cpu_start, time.monotonic() - start
+    def _scan_and_rest(self, *, thorough: bool) -> Generator[None, None, float]:
+        """Scan, and return the seconds of rest that this has earned."""
+        start, cpu_seconds, resumed = time.monotonic(), 0.0, time.thread_time()
+        for _ in self.scanner.scan(thorough=thorough):
+            cpu_seconds += time.thread_time() - resumed
+            yield
+            resumed = time.thread_time()
+        idle_rest = cpu_seconds * _REST_PER_CPU_SECOND if self.scanner.was_idle else 0
+        return max(idle_rest, (time.monotonic() - start) * _REST_PER_SECOND)

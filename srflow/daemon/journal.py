@@ -115,6 +115,7 @@ class Journal:
         self.path, self._stopping = path, stopping
         self.lock = threading.RLock()
         self._database = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
+        self._cursor = self._database.cursor()
         [(self.version,)] = self._execute("PRAGMA user_version")
         if self.version > VERSION:
             raise JournalError(f"the journal {path} is from a newer srflow; upgrade to use it")
@@ -159,8 +160,10 @@ class Journal:
 
     def swap(self, entry: Entry, state: State, due: float | None) -> bool:
         """Change an entry's state and due time, unless another thread has changed the entry."""
-        query = "UPDATE files SET state = ?, due = ? WHERE path = ? AND updated = ? RETURNING 1"
-        return bool(self._execute(query, state.value, due, os.fsencode(entry.path), entry.updated))
+        query = "UPDATE files SET state = ?, due = ? WHERE path = ? AND updated = ?"
+        with self.lock:
+            self._execute(query, state.value, due, os.fsencode(entry.path), entry.updated)
+            return self._cursor.rowcount == 1
 
     def sync(self) -> None:
         """Force the log onto the disk, as ``synchronous = FULL`` would, but without the lock."""
@@ -204,11 +207,16 @@ class Journal:
         query = "UPDATE files SET state = 'waiting', due = ?, retries = 0 WHERE state = ?"
         self._execute(query, due, state.value)
 
+    def forget_skipped(self) -> None:
+        """Drop the files that count as done because some other program had made their outputs."""
+        self._execute("DELETE FROM files WHERE state = 'done' AND output IS NULL")
+
     def add_output(self, path: str, stamp: Stamp, source: str) -> int:
         """Claim the file that is about to appear at `path`, and return the claim's number."""
-        query = "INSERT INTO outputs (path, size, mtime, source) VALUES (?, ?, ?, ?) RETURNING id"
-        values = os.fsencode(path), stamp.size, stamp.mtime, os.fsencode(source)
-        return int(self._execute(query, *values)[0][0])
+        query = "INSERT INTO outputs (path, size, mtime, source) VALUES (?, ?, ?, ?)"
+        with self.lock:
+            self._execute(query, os.fsencode(path), stamp.size, stamp.mtime, os.fsencode(source))
+            return self._cursor.lastrowid or 0
 
     def output(self, path: str, stamp: Stamp) -> Output | None:
         """Return the claim on a file in the output folder, if the daemon wrote this very file."""
@@ -229,7 +237,7 @@ class Journal:
         with self.lock:
             while True:
                 try:
-                    return self._database.execute(statement, values).fetchall()
+                    return self._cursor.execute(statement, values).fetchall()
                 except sqlite3.DatabaseError as error:
                     problem = f"the journal {self.path} cannot be used ({error})"
                     if not error.sqlite_errorname.startswith(_PASSING_FAULTS):

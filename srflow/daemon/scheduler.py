@@ -8,13 +8,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from srflow.daemon.journal import Entry, State
-from srflow.daemon.watch import DEATHS_UNTIL_ALONE, Watch
+from srflow.daemon.upkeep import DEATHS_UNTIL_ALONE
+from srflow.daemon.watch import Watch
 from srflow.jobs.job import Job
 
 #: Files queue in lanes by their output's pixels, so that none waits for a far larger one. The
-#: first lane runs a file on each core, and each of the others one file on all cores.
+#: first lane runs files side by side, and each of the others one file on all cores.
 _LANE_LIMITS = (100_000_000, 500_000_000)
 _LANES = range(len(_LANE_LIMITS) + 1)
+#: More small files at once would only take memory and wait for the interpreter's lock.
+_MOST_SMALL_FILES = 8
 _SECONDS_BEHIND_NAMESAKE = 0.1
 
 
@@ -38,14 +41,16 @@ class Scheduler:
     """Hands the due files of all watches to the workers' threads, oldest first."""
 
     def __init__(self, watches: Sequence[Watch], threads: int, stopping: threading.Event) -> None:
-        self._watches, self._threads, self._stopping = watches, threads, stopping
+        self._watches, self._stopping = watches, stopping
+        self._small_slots = min(threads, _MOST_SMALL_FILES)
+        self._threads_per_slot = threads // self._small_slots
         self._changed = threading.Condition()
         self._running: dict[Path, Task] = {}
         self._is_reserved = False
 
     def slots(self) -> list[int]:
         """List the lane of each worker."""
-        return [0] * (self._threads - 1) + list(_LANES)
+        return [0] * self._small_slots + list(_LANES[1:])
 
     def running(self) -> list[Task]:
         """List the running tasks, oldest first."""
@@ -108,7 +113,7 @@ class Scheduler:
         if not watch.journal.swap(entry, State.RUNNING, None):
             return None
         if entry.lane == 0 and (self._running or self._has_backlog()):
-            job = replace(job, options=replace(job.options, threads=1))
+            job = replace(job, options=replace(job.options, threads=self._threads_per_slot))
         task = Task(watch, entry._replace(state=State.RUNNING, due=None), job)
         self._running[job.target] = task
         return task

@@ -22,6 +22,7 @@ from srflow.daemon.finder import Finder
 from srflow.daemon.journal import State
 from srflow.daemon.scheduler import Scheduler
 from srflow.daemon.state import own_journal
+from srflow.daemon.upkeep import recover
 from srflow.daemon.watch import Watch
 from srflow.errors import UsageError
 from srflow.raster import describe_array
@@ -61,8 +62,8 @@ class Daemon:
         self._wake_ups: queue.SimpleQueue[None] = queue.SimpleQueue()
         self._fault: BaseException | None = None
 
-    def run(self, on_tick: Callable[[], object] = lambda: None) -> None:
-        """Work, and call `on_tick` on this thread at least four times a second."""
+    def run(self, show: Callable[[Activity], object] | None = None) -> None:
+        """Work, and call `show` on this thread a few times a second."""
         check_options(self._config.options)
         with ExitStack() as resources:
             self._open_watches(resources)
@@ -71,7 +72,7 @@ class Daemon:
             for finder in finders:
                 resources.callback(finder.close)
             with self._workers():
-                self._find(finders, on_tick)
+                self._find(finders, show)
             if self._fault:
                 raise self._fault
             self.unfinished = sum(len(finder.scanner.unreadable) for finder in finders)
@@ -83,8 +84,7 @@ class Daemon:
         _thread.start_new_thread(self._stopping.set, ())
         self._wake()
 
-    def activity(self) -> Activity:
-        """Tell what is going on."""
+    def _activity(self) -> Activity:
         return Activity(
             sum(watch.journal.count(State.WAITING) for watch in self._watches),
             [(task.job.source, task.share_done) for task in self._scheduler.running()],
@@ -105,7 +105,7 @@ class Daemon:
                 Watch(route, config, resources.enter_context(journal), self._report)
             )
         for watch in self._watches:
-            watch.recover()
+            recover(watch)
 
     def _warm_up(self) -> None:
         """Load the model and kernels now: no file should wait for that, or be blamed for it."""
@@ -113,16 +113,16 @@ class Daemon:
         pixels = np.zeros((8, 8, 3), np.uint8)
         upscale_pixels(describe_array(pixels.shape, pixels.dtype), pixels, options)
 
-    def _find(self, finders: list[Finder], on_tick: Callable[[], object]) -> None:
+    def _find(self, finders: list[Finder], show: Callable[[Activity], object] | None) -> None:
         last_tick = -math.inf
         while not self._stopping.is_set():
             for finder in finders:
                 if finder.step():
                     self._scheduler.wake()
-            if time.monotonic() >= last_tick + _TICK / 2:
+            if show and time.monotonic() >= last_tick + _TICK:
                 last_tick = time.monotonic()
-                on_tick()
-            if any(finder.is_scanning for finder in finders):
+                show(self._activity())
+            if any(finder.is_busy for finder in finders):
                 continue
             if self._config.once and self._scheduler.is_idle():
                 return

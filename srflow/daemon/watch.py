@@ -3,12 +3,10 @@
 import os
 import stat
 import time
-from collections.abc import Iterator
 from pathlib import Path
 
-from srflow.atomic import remove_stale
 from srflow.daemon.config import Config, Route
-from srflow.daemon.events import Event, Report
+from srflow.daemon.events import Report
 from srflow.daemon.journal import Entry, Journal, Output, Stamp, State
 from srflow.jobs.finding import is_ignored, is_image_name
 from srflow.jobs.job import Job
@@ -16,16 +14,9 @@ from srflow.jobs.naming import default_target, output_name
 from srflow.jobs.settings import describe_settings
 
 #: How long a file must stay unchanged. Events report every write; a scan sees only the stamp.
-_SETTLE_AFTER_EVENT, _SETTLE_AFTER_SCAN = 0.25, 1.0
+SETTLE_AFTER_EVENT, _SETTLE_AFTER_SCAN = 0.25, 1.0
 #: The same for a file that its writer has not closed. Some never do.
 _SETTLE_WHILE_OPEN = 60.0
-
-#: A file that was running at this many deaths of the process runs alone, to see if it is the cause.
-DEATHS_UNTIL_ALONE = 2
-_DEATHS_UNTIL_SET_ASIDE = DEATHS_UNTIL_ALONE + 2
-
-_HISTORY_SECONDS = 30 * 24 * 3600
-_PAGE = 256
 
 
 class Watch:
@@ -41,7 +32,7 @@ class Watch:
         self.route, self.config, self.journal, self.report = route, config, journal, report
         self.settings = journal.settings_id(describe_settings(config.options, config.file_options))
         self.open_files: set[str] = set()
-        self._folder_is_in_output = route.folder.is_relative_to(route.output)
+        self._holds_outputs = route.folder.is_relative_to(route.output)
 
     def job(self, path: str) -> Job:
         """Plan the job for an input."""
@@ -86,71 +77,27 @@ class Watch:
         """Return an output's name in the journal."""
         return str(target.relative_to(self.route.output))
 
-    def notice(self, path: str, *, by_event: bool = False) -> None:
-        """Look at a file that may have changed, and queue it if it has."""
+    def notice(self, path: str, *, by_event: bool = False) -> bool:
+        """Look at a file that may have changed. If it has, queue it and return True."""
         with self.journal.lock:
             entry, stamp = self.journal.get(path), self.stamp(path)
             if entry and entry.state in (State.RUNNING, State.RENAMING):
-                return  # Its worker looks again at the end.
-            if stamp is None:
+                return False  # Its worker looks again at the end.
+            if stamp is None or (self._holds_outputs and self.own_output(self.route.folder / path)):
                 if entry:
                     self._notice_absence(entry, by_event)
-            elif self._folder_is_in_output and self.own_output(self.route.folder / path):
-                return
             elif not self.is_current(entry, stamp):
                 self.journal.put(self._settling(self._renewed(entry, path, stamp), by_event))
+                return True
             elif by_event and entry and entry.state is State.WAITING and not entry.retries:
                 self.journal.put(self._settling(entry, by_event))  # It may have been closed.
+        return False
 
     def is_current(self, entry: Entry | None, stamp: Stamp | None) -> bool:
         """Tell whether an entry is about this version of its file, and today's settings."""
         if entry is None or entry.state is State.GONE:
             return False
         return (entry.stamp, entry.settings) == (stamp, self.settings)
-
-    def recover(self) -> None:
-        """Take up what the last daemon left, however it ended."""
-        journal, now = self.journal, time.monotonic()
-        for entry in journal.in_state(State.RENAMING):
-            if self._was_renamed(entry):
-                journal.put(entry._replace(state=State.DONE, stage=None))
-            else:
-                journal.put(entry._replace(state=State.WAITING, stage=None, checksum=None))
-        remove_stale(self.route.output, recursive=True)
-        if self.route.archive:
-            remove_stale(self.route.archive, recursive=True)
-        journal.requeue(State.WAITING, now + _SETTLE_AFTER_EVENT)
-        if self.route.archive:  # Their checksums keep them from being upscaled again.
-            journal.requeue(State.DONE, now)
-        if self.config.retry_failed:
-            journal.requeue(State.FAILED, now)
-        for entry in journal.in_state(State.RUNNING):
-            self._count_death(entry)
-
-    def tidy(self) -> Iterator[None]:
-        """Forget failed and empty files that have left, pausing after each."""
-        for state in (State.FAILED, State.WAITING):
-            for entry in self._pages(state):
-                if entry.due is None:
-                    self.notice(entry.path)
-                yield
-
-    def prune(self) -> Iterator[None]:
-        """Forget the files whose input left long ago and whose output has left too."""
-        for entry in self._pages(State.GONE):
-            target = self.job(entry.path).target
-            if entry.updated < time.time() - _HISTORY_SECONDS and not os.path.lexists(target):
-                with self.journal.lock:
-                    if self.journal.get(entry.path) == entry:
-                        self.journal.forget(entry.path)
-                        self.journal.forget_outputs(self.output_key(target))
-            yield
-
-    def _pages(self, state: State) -> Iterator[Entry]:
-        after = ""
-        while page := self.journal.in_state(state, after=after, limit=_PAGE):
-            yield from page
-            after = page[-1].path
 
     def _renewed(self, entry: Entry | None, path: str, stamp: Stamp) -> Entry:
         """Start a file's entry again. The checksum stays if the content may still be the same."""
@@ -166,11 +113,10 @@ class Watch:
         if self.config.settle is not None:
             delay = self.config.settle
         elif by_event or age(entry.stamp) > _SETTLE_AFTER_SCAN:
-            delay = _SETTLE_AFTER_EVENT
+            delay = SETTLE_AFTER_EVENT
         else:
             delay = _SETTLE_AFTER_SCAN
-        reason = entry.reason if entry.stamp.size == 0 else None
-        return entry._replace(due=time.monotonic() + delay, reason=reason)
+        return entry._replace(due=time.monotonic() + delay, reason=None)
 
     def _notice_absence(self, entry: Entry, by_event: bool) -> None:
         self.open_files.discard(entry.path)
@@ -180,24 +126,6 @@ class Watch:
             self.journal.put(entry._replace(state=State.GONE, checksum=None, due=None))
         elif entry.state is not State.GONE:  # Its share may only be unmounted.
             self.journal.put(entry._replace(state=State.DONE, reason=None, due=None))
-
-    def _was_renamed(self, entry: Entry) -> bool:
-        """Judge by the staging folder, since a later step may have taken the output away."""
-        assert entry.stage is not None
-        staged = self.route.output / entry.stage
-        if staged.parent.is_dir():
-            return not staged.exists()
-        own = self.own_output(self.job(entry.path).target)
-        return own is not None and own.id == entry.output
-
-    def _count_death(self, entry: Entry) -> None:
-        deaths = entry.deaths + 1
-        if deaths < _DEATHS_UNTIL_SET_ASIDE:
-            self.journal.put(entry._replace(state=State.WAITING, due=0, deaths=deaths))
-            return
-        reason = f"set aside: srflow died {deaths} times while working on it, also when run alone"
-        self.journal.put(entry._replace(state=State.FAILED, reason=reason, checksum=None))
-        self.report(Event("failed", self.route.folder / entry.path, reason=reason))
 
 
 def age(stamp: Stamp) -> float:

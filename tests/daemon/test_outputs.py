@@ -52,7 +52,7 @@ def test_only_its_own_outputs_are_replaced_and_only_their_inputs_archived(once):
     assert Path("in-upscaled/edited.png").read_text() == "precious"
 
     daemon = once("--format", "png", "--overwrite", status=1)
-    assert daemon.names("done") == ["edited.png", "foreign.png"]
+    assert daemon.names("done") == ["batch.png", "edited.png", "foreign.png"]
     assert is_output_of("in-upscaled/edited.png", pixels)
 
 
@@ -74,7 +74,10 @@ def test_passing_faults_are_logged_once_and_retried(start):
 def test_a_bad_file_is_logged_once_and_its_name_stays_text(once):
     Path("in").mkdir()
     Path(os.fsdecode(b"in/\x1b[2J\xff.png")).write_text("text")
-    assert "\\x1b[2J\\udcff.png: not an image" in once(status=1).log
+    Path("in/scan.pdf").touch()
+    log = once(status=1).log
+    assert "\\x1b[2J\\udcff.png: not an image" in log
+    assert "Passing over files such as 'scan.pdf'" in log
     assert once(status=1).events("failed") == []
     listing = subprocess.run([*SRFLOW, "status", "in"], capture_output=True, text=True).stdout
     assert "failed   \\x1b[2J\\udcff.png: not an image" in listing

@@ -152,7 +152,7 @@ class Store:
     def _index(self, place: Place, rows: slice, columns: slice) -> tuple[int | slice, ...]:
         bands = self.levels[0].bands
         channels = slice(place.c * bands, (place.c + 1) * bands)
-        index = {"t": place.t, "c": channels, "z": place.z, "y": rows, "x": columns}
+        index: dict[str, int | slice] = {**place._asdict(), "c": channels, "y": rows, "x": columns}
         return tuple(index[axis] for axis in self._sizes(self.levels[0]))
 
 
