@@ -1,6 +1,7 @@
 from . import search as search
 from . import simd as simd
 from . import stages as stages
+from . import testing as testing
 from . import training as training
 from .api import upscale as upscale
 from .errors import ImageError as ImageError

@@ -1,11 +1,14 @@
 """Upscale an image that is in memory."""
 
 import os
+import sys
 from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
+from srflow.adapters import through_pillow, through_vips
+from srflow.errors import UsageError
 from srflow.model import Model
 from srflow.options import Alpha, Edges, Options
 from srflow.raster import Raster, describe_array
@@ -67,13 +70,34 @@ def upscale(
         threads=threads,
         tile=tile,
     )
-    return cast(Image, _upscale_array(np.asarray(image), options))
+    return cast(Image, _upscale(image, options))
 
 
-def _upscale_array(array: NDArray[Any], options: Options) -> NDArray[Any]:
+def _upscale(image: Any, options: Options) -> Any:
+    def enlarge(raster: Raster, pixels: NDArray[Any]) -> NDArray[Any]:
+        return upscale_pixels(raster, pixels, options)
+
+    if _is_a(image, "dask.array", "Array"):
+        from srflow.cluster.arrays import upscale_lazily
+
+        return upscale_lazily(image, options)
+    if _is_a(image, "PIL.Image", "Image"):
+        return through_pillow(image, enlarge)
+    if _is_a(image, "pyvips", "Image"):
+        return through_vips(image, enlarge)
+    if isinstance(image, str | os.PathLike):
+        raise UsageError("upscale takes pixels; for a file, call srflow.upscale_file")
+    if _is_a(image, "numpy.ma", "MaskedArray"):
+        raise UsageError("a mask would be ignored; mark holes by image.astype(float).filled(nan)")
+    array = np.asarray(image)
     raster = describe_array(array.shape, array.dtype)
-    output = upscale_pixels(raster, array.reshape(raster.shape), options)
+    output = enlarge(raster, array.reshape(raster.shape))
     return output.reshape(output.shape[: array.ndim]).astype(array.dtype, copy=False)
+
+
+def _is_a(image: object, module: str, name: str) -> bool:
+    """Test for a library's class without importing it: whoever made the image already has."""
+    return isinstance(image, getattr(sys.modules.get(module), name, ()))
 
 
 def upscale_pixels(raster: Raster, pixels: NDArray[Any], options: Options) -> NDArray[Any]:

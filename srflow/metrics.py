@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 _SSIM_SIGMA = 1.5
 _SSIM_RADIUS = 5
 
-#: An identical pair scores this in place of infinity, so that a mean over images still tells something.
+#: An identical pair scores this in place of infinity, which would swamp a mean over images.
 PERFECT_PSNR = 100.0
 
 

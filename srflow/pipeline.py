@@ -26,7 +26,7 @@ class _Read:
 
 @dataclass(frozen=True)
 class _AxisPlan:
-    """Along one axis: the span of each field, and the slice that each stage takes of those it reads."""
+    """Along one axis: each field's span, and the slices that each stage takes of its inputs."""
 
     spans: list[range]
     slices: list[list[slice]]

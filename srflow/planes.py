@@ -58,10 +58,3 @@ def resize(plane: NDArray[Any], zoom: float | Fraction, kernel: Filter = CUBIC) 
 def crop_to_multiple(plane: NDArray[Any], scale: int) -> NDArray[Any]:
     """Drop the last rows and columns, so that `scale` divides both sizes."""
     return plane[: len(plane) // scale * scale, : plane.shape[1] // scale * scale]
-
-
-def to_blocks(planes: NDArray[Any], scale: int) -> NDArray[Any]:
-    """Rearrange ``(n, rows * scale, columns * scale)`` as ``(n, rows, columns, scale ** 2)``."""
-    count, height, width = planes.shape
-    blocks = planes.reshape(count, height // scale, scale, width // scale, scale).swapaxes(2, 3)
-    return blocks.reshape(count, height // scale, width // scale, scale**2)

@@ -110,6 +110,8 @@ def _pack_layer(layer: Layer) -> dict[str, Any]:
 def _unpack_layer(packed: dict[str, Any]) -> Layer:
     arrays = {name: _unpack_array(array) for name, array in packed.pop("arrays").items()}
     own = {name: _unpack_array(array) for name, array in packed.items()}
+    if any(np.isinf(array).any() for array in own.values() if array.dtype.kind == "f"):
+        raise ValueError("a weight is infinite")
     bank = regressors = None
     if "luma" in own:
         estimate = own["estimate"].astype(np.float32) if "estimate" in own else None

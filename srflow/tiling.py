@@ -4,8 +4,8 @@ import contextlib
 import itertools
 import math
 from collections import deque
-from collections.abc import Generator, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -49,7 +49,7 @@ class Tiler:
 
     def window(self, pixels: Pixels, rows: range, columns: range) -> NDArray[Any]:
         """Return a ``(rows, columns, bands)`` part of the output."""
-        with self._pool() as pool:
+        with self._pool(len(rows) * len(columns)) as pool:
             return _finish(self._start(pool, pixels, rows, columns))
 
     def strips(self, pixels: Pixels) -> Generator[NDArray[Any]]:
@@ -60,7 +60,7 @@ class Tiler:
         fitting = max(_STRIP_BYTES // (width * bands * self.target.dtype.itemsize), _LOWEST_STRIP)
         enough_tiles = self.side * math.ceil(2 * self.threads * self.side / width)
         started: deque[_Started] = deque()
-        with self._pool() as pool:
+        with self._pool(height * width) as pool:
             for rows in self._split(range(height), min(fitting, enough_tiles), axis=0):
                 started.append(self._start(pool, pixels, rows, range(width)))
                 if len(started) > 1:
@@ -68,16 +68,15 @@ class Tiler:
             yield _finish(started.popleft())
 
     @contextlib.contextmanager
-    def _pool(self) -> Iterator[ThreadPoolExecutor]:
-        pool = ThreadPoolExecutor(self.threads, thread_name_prefix="srflow-tile")
+    def _pool(self, area: int) -> Iterator[Executor]:
+        parallel = self.threads > 1 and area > self.side**2
+        pool = ThreadPoolExecutor(self.threads, "srflow-tile") if parallel else _Immediate()
         try:
             yield pool
         finally:
             pool.shutdown(cancel_futures=True)
 
-    def _start(
-        self, pool: ThreadPoolExecutor, pixels: Pixels, rows: range, columns: range
-    ) -> _Started:
+    def _start(self, pool: Executor, pixels: Pixels, rows: range, columns: range) -> _Started:
         block = _Block(pixels, self.source, self.edges, *self.pipeline.needs(rows, columns))
         output = np.empty((len(rows), len(columns), self.target.bands), self.target.dtype)
         bands = self._split(rows, self.side, axis=0)
@@ -106,6 +105,15 @@ class Tiler:
         count = math.ceil(units / max(longest // unit, 1))
         cuts = [min(span.start + units * i // count * unit, span.stop) for i in range(count + 1)]
         return list(itertools.starmap(range, itertools.pairwise(cuts)))
+
+
+class _Immediate(Executor):
+    """Runs each task at once. For one tile, starting a thread would take longer."""
+
+    def submit(self, task: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        done: Future[Any] = Future()
+        done.set_result(task(*args, **kwargs))
+        return done
 
 
 class _Block:

@@ -1,7 +1,6 @@
 """The engine behind every interface: settle what depends on the whole image, then tile."""
 
 import dataclasses
-import functools
 import math
 from collections.abc import Generator
 from typing import Any
@@ -18,7 +17,7 @@ from srflow.registry import plugins
 from srflow.tiling import Tiler
 
 #: The side of a tile at the last pass's input. Larger ones gain nothing but outgrow the caches.
-_TILE = 192
+_TILE = 256
 _LARGEST_TILE = 1024
 
 
@@ -50,6 +49,7 @@ class Upscaler:
         self._gain = probe.gain(options.value_range, exact=passes.method.needs_range)
         covers = raster.alpha and options.alpha == "coverage" and probe.alpha_is_plausible()
         self.raster = raster if covers else dataclasses.replace(raster, alpha=None)
+        self._built: Tiler | None = None
 
     def strips(self, pixels: Pixels) -> Generator[NDArray[Any]]:
         """Yield the output from top to bottom, as fresh ``(rows, width, bands)`` arrays.
@@ -71,8 +71,12 @@ class Upscaler:
     def _passes(self) -> Passes:
         return plan_passes(self.options, self._scale)
 
-    @functools.cached_property
+    @property
     def _tiler(self) -> Tiler:
+        self._built = self._built or self._build()
+        return self._built
+
+    def _build(self) -> Tiler:
         raster, options, passes = self.raster, self.options, self._passes()
         stages = assemble(raster, self.output, passes, self.source, self._gain)
         plugins().hook.srflow_stages(stages=stages, raster=raster, options=options)
@@ -85,7 +89,7 @@ class Upscaler:
         )
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_tiler"}
+        return vars(self) | {"_built": None}
 
 
 def output_size(raster: Raster, options: Options) -> tuple[int, int]:

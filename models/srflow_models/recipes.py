@@ -81,8 +81,8 @@ RECIPES = {
     "cascade": Recipe(
         "cascade",
         _for_all_sources(
-            clean={"layers": 5, "regressors": 64, "patches": 200_000_000},
-            others={"layers": 4, "regressors": 64, "patches": 25_000_000},
+            clean={"layers": 4, "regressors": 256, "patches": 200_000_000},
+            others={"layers": 3, "regressors": 64, "patches": 20_000_000},
         ),
         artwork=16,
     ),

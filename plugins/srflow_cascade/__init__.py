@@ -21,9 +21,9 @@ class Cascade(FastJor):
         data: TrainingSet,
         *,
         regressors: int = 64,
-        features: int = 24,
+        features: int = 32,
         patches: int = 50_000_000,
-        layers: int = 5,
+        layers: int = 4,
     ) -> list[srflow.Layer]:
         """Add the layers one by one, then fit them all through overlap-add and through each other.
 

@@ -45,7 +45,10 @@ class AxisTree:
     def of(layer: Layer) -> "AxisTree":
         """Return the tree that a layer stores."""
         axes = layer.array("axes", np.float32, None, BRANCHES, ROUTED)
-        return AxisTree(axes, layer.array("votes", np.int32, None))
+        votes = layer.array("votes", np.int32, None)
+        if layer.regressors is None or ((votes < 0) | (votes >= len(layer.regressors))).any():
+            raise ModelError("the hash votes for regressors that do not exist")
+        return AxisTree(axes, votes)
 
     def select(self, features: NDArray[np.float32]) -> NDArray[np.int32]:
         """Return ``(n, 1)`` regressors for float32 features ``(n, d)``, with d at least 16."""

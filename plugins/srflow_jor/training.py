@@ -3,12 +3,13 @@
 import functools
 
 from srflow import Layer, Method, UsageError
-from srflow.training import TrainingSet, joint_fit
+from srflow.training import TrainingSet, joint_fit, require_positive
 from srflow_jor.banks import principal_bank
 from srflow_jor.borders import LearningTree
 from srflow_jor.hashing import BRANCHES, ROUTED
 from srflow_jor.layers import start_layer
 
+_MOST_LAYERS = 16
 _MOST_REGRESSORS = BRANCHES**4
 
 #: With fewer distinct patches than this for each, regressors learn their images by heart.
@@ -27,8 +28,8 @@ def train_layers(
     """Return `count` layers. Little data gets fewer `regressors` and `patches` than asked for."""
     if features not in range(ROUTED, 49, 8):
         raise UsageError(f"features must be 16, 24, 32, 40 or 48, not {features}")
-    if not (count >= 1 and 1 <= regressors <= _MOST_REGRESSORS):
-        raise UsageError(f"there must be a layer, and from 1 to {_MOST_REGRESSORS} regressors")
+    require_positive(layers=count, most=_MOST_LAYERS)
+    require_positive(regressors=regressors, most=_MOST_REGRESSORS)
     regressors = min(regressors, max(data.size // (_PATCHES_PER_REGRESSOR * count), BRANCHES))
     patches = min(patches, data.size * _MOST_REPEATS)
     fit = functools.partial(joint_fit, method, data=data, filters=True, selector_fit=LearningTree)

@@ -27,16 +27,22 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except UsageError as error:
-            raise click.UsageError(str(error)) from error
+            raise click.UsageError(_printable(error)) from error
         except (SrflowError, OSError) as error:
-            raise click.ClickException(str(error)) from error
+            raise click.ClickException(_printable(error)) from error
+
+
+def _printable(text: object) -> str:
+    from srflow.cli.report import printable
+
+    return printable(text)
 
 
 class _ToStderr(logging.Handler):
     """Looks stderr up for each line, so that a progress bar can redirect it."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        click.echo(self.format(record), err=True)
+        click.echo(_printable(self.format(record)), err=True)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

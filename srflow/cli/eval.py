@@ -31,16 +31,20 @@ def contestants(
         yield label, options
 
 
-# fmt: off
 @click.command("eval")
 @click.argument("sets", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
 @contestant_options
-@click.option("-s", "--scale", "scales", type=click.IntRange(2, 8), multiple=True,
-              help="[default: a model's own, else 2]")
+@click.option(
+    "-s",
+    "--scale",
+    "scales",
+    type=click.IntRange(2, 8),
+    multiple=True,
+    help="[default: a model's own, else 2]",
+)
 @click.option("--source", default="auto", show_default=True, metavar="KIND")
 @click.option("-j", "--threads", type=int, metavar="COUNT", help="[default: all cores]")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object for each score.")
-# fmt: on
 def command(
     sets: tuple[Path, ...],
     methods: tuple[str, ...],

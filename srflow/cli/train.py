@@ -13,26 +13,43 @@ from srflow.errors import UsageError
 _LABELS = {"bicubic": "bicubic", "shipped": "shipped model", "new": "new model"}
 
 
-# fmt: off
 @click.command("train")
 @click.argument("images", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
 @click.option("-m", "--method", default="jor", show_default=True, metavar="NAME")
 @click.option("-s", "--scale", type=click.IntRange(2, 4), default=2, show_default=True)
-@click.option("-o", "--output", required=True, type=click.Path(dir_okay=False, path_type=Path),
-              help="The .srm file to write.")
+@click.option(
+    "-o",
+    "--output",
+    required=True,
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="The .srm file to write.",
+)
 @click.option("--preset", metavar="NAME", help="paper trains as published.")
-@click.option("--source", metavar="KIND",
-              help="What to simulate: a kind of source, or a list such as blur=0.7,noise=2,jpeg=80.")
-@click.option("--small", type=click.Path(exists=True, path_type=Path),
-              help="A folder of the real small images, with the same names.")
-@click.option("--set", "assignments", multiple=True, metavar="KEY=VALUE",
-              help="A setting that `srflow methods --verbose` lists.")
+@click.option(
+    "--source",
+    metavar="KIND",
+    help="What to simulate: a kind of source, or a list like blur=0.7,noise=2,jpeg=80.",
+)
+@click.option(
+    "--small",
+    type=click.Path(exists=True, path_type=Path),
+    help="A folder of the real small images, with the same names.",
+)
+@click.option(
+    "--set",
+    "assignments",
+    multiple=True,
+    metavar="KEY=VALUE",
+    help="A setting that `srflow methods --verbose` lists.",
+)
 @click.option("--seed", type=click.IntRange(0), default=0, show_default=True)
-@click.option("--hold-out/--no-hold-out", default=None,
-              help="Keep a tenth to score on.  [default: yes, except for the paper]")
+@click.option(
+    "--hold-out/--no-hold-out",
+    default=None,
+    help="Keep a tenth to score on.  [default: yes, except for the paper]",
+)
 @click.option("-j", "--threads", type=int, metavar="COUNT", help="[default: all cores]")
 @click.option("--overwrite", is_flag=True, help="Replace an existing model.")
-# fmt: on
 def command(
     images: tuple[Path, ...],
     output: Path,

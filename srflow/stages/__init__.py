@@ -16,7 +16,7 @@ field          shape                               dtype    written by
 """
 
 from srflow.stages.alpha import FinishAlpha, RevealColour
-from srflow.stages.base import Stage, Tile
+from srflow.stages.base import Stage, Tile, to_blocks, trim
 from srflow.stages.colour import ColourMerge, ColourSplit
 from srflow.stages.depth import Quantise, ToFloat
 from srflow.stages.features import Features, FilterBank, Gradients
@@ -45,4 +45,6 @@ __all__ = [
     "Stage",
     "Tile",
     "ToFloat",
+    "to_blocks",
+    "trim",
 ]

@@ -60,7 +60,7 @@ class Stage(ABC):
 
     @abstractmethod
     def __call__(self, tile: Tile) -> NDArray[Any]:
-        """Return the field's values, of shape ``(planes, len(tile.rows), len(tile.columns), ...)``."""
+        """Return the field, of shape ``(planes, len(tile.rows), len(tile.columns), ...)``."""
 
 
 def trim(field: NDArray[Any], halo: int) -> NDArray[Any]:
@@ -72,6 +72,13 @@ def cover(span: range, zoom: Fraction) -> range:
     """Return the pixels that `span` touches before they are enlarged by `zoom`."""
     new, old = zoom.numerator, zoom.denominator
     return range(span.start * old // new, -(-span.stop * old // new))
+
+
+def to_blocks(planes: NDArray[Any], scale: int) -> NDArray[Any]:
+    """Rearrange ``(n, rows * scale, columns * scale)`` as ``(n, rows, columns, scale ** 2)``."""
+    count, height, width = planes.shape
+    blocks = planes.reshape(count, height // scale, scale, width // scale, scale).swapaxes(2, 3)
+    return blocks.reshape(count, height // scale, width // scale, scale**2)
 
 
 def enlarge_blocks(field: NDArray[Any], tile: Tile, zoom: Zoom) -> NDArray[Any]:

@@ -35,26 +35,31 @@ CUBIC = Filter(_cubic, 2)
 
 
 class Resample(Stage):
-    """Resize ``image`` with pixel centres aligned. To shrink, the filter is widened to match.
+    """Resize a field with pixel centres aligned. To shrink, the filter is widened to match.
 
     Parameters
     ----------
     zoom : int, Fraction, or a pair of Fractions for rows and columns
     kernel : Filter
-    writes : str
+    reads, writes : str
     """
 
     def __init__(
-        self, zoom: int | Fraction | Zoom, kernel: Filter, *, writes: str = "image"
+        self,
+        zoom: int | Fraction | Zoom,
+        kernel: Filter,
+        *,
+        reads: str = "image",
+        writes: str = "image",
     ) -> None:
         self.zoom = zoom if isinstance(zoom, tuple) else (Fraction(zoom), Fraction(zoom))
         self.kernel, smallest = kernel, min(self.zoom)
         self.halo = kernel.radius if smallest >= 1 else math.ceil(kernel.radius / smallest) + 1
-        self.reads, self.writes = {"image": self.halo}, writes
+        self.reads, self.writes = {reads: self.halo}, writes
 
     def __call__(self, tile: Tile) -> NDArray[Any]:
         """Return ``(bands, rows, columns)`` in the image's type."""
-        image = with_contiguous_rows(tile["image"])
+        [image] = map(with_contiguous_rows, tile.fields.values())
         rows, columns = (
             _Axis(self.kernel, self.halo, image.dtype, new, old, span.start % new, len(span))
             for (new, old), span in zip(
@@ -71,8 +76,10 @@ class Resample(Stage):
 class Bicubic(Resample):
     """`Resample` by `CUBIC`, into the field ``enlarged`` unless told otherwise."""
 
-    def __init__(self, zoom: int | Fraction | Zoom, *, writes: str = "enlarged") -> None:
-        super().__init__(zoom, CUBIC, writes=writes)
+    def __init__(
+        self, zoom: int | Fraction | Zoom, *, reads: str = "image", writes: str = "enlarged"
+    ) -> None:
+        super().__init__(zoom, CUBIC, reads=reads, writes=writes)
 
 
 class _Axis(NamedTuple):
@@ -89,7 +96,7 @@ class _Axis(NamedTuple):
 
 @functools.lru_cache(maxsize=1024)
 def _taps(axis: _Axis) -> tuple[NDArray[np.int64], NDArray[Any]]:
-    """Return each output pixel's first source pixel ``(length,)`` and weights ``(length, taps)``."""
+    """Return each new pixel's first source pixel ``(length,)`` and weights ``(length, taps)``."""
     new, old, span = axis.new, axis.old, range(axis.start, axis.start + axis.length)
     # Positions are whole numbers of 1 / (2 * new) source pixels, so no tiling can round them apart.
     centres = (2 * np.arange(span.start, span.stop) + 1) * old - new

@@ -12,8 +12,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from srflow.kernels.projection import PATCH
-from srflow.planes import apply, crop_to_multiple, cut, resize, to_blocks
-from srflow.stages import Bicubic, Features, FilterBank, Gradients, Stage
+from srflow.planes import apply, crop_to_multiple, cut, resize
+from srflow.stages import Bicubic, Features, FilterBank, Gradients, Stage, to_blocks, trim
 from srflow.training.degradation import Mixture, draw
 
 Item = TypeVar("Item")
@@ -182,24 +182,24 @@ class TrainingSet:
             yield Crops.of(low[None], high[None], self.scale)
 
     def crops(self, count: int, size: int, margin: int, rng: np.random.Generator) -> Crops:
-        """Return fresh crops of `size` small pixels a side, turned and flipped at random."""
+        """Return fresh crops of `size` small pixels a side. Simulated ones are flipped too."""
         examples, shares = self._pool
         picked = [examples[i] for i in rng.choice(len(examples), count, p=shares)]
         scale, degradation = self.scale, draw(self.mixture, rng)
         border = margin + degradation.halo
-        windows = [_random_window(example, scale, size, border, rng) for example in picked]
-        high = np.array([sharp for sharp, _ in windows])
-        if picked[0].low is None:
-            steps = np.array([example.step for example in picked], np.float32)[:, None, None]
-            low = degradation.apply(high, scale, steps, rng, margin=degradation.halo)
-        else:
-            inner = slice(degradation.halo, -degradation.halo)
-            low = np.array([small for _, small in windows])[:, inner, inner]
-        core = slice(border * scale, -border * scale)
-        high = high[:, core, core]
+        highs, lows = zip(
+            *(_window(each, scale, size, border, rng) for each in picked), strict=True
+        )
+        high, core = np.array(highs), slice(border * scale, -border * scale)
+        if picked[0].low is not None:
+            return Crops.of(
+                trim(np.array(lows), degradation.halo), high[:, core, core], scale, margin
+            )
+        steps = np.array([example.step for example in picked], np.float32)[:, None, None]
+        low = degradation.apply(high, scale, steps, rng, margin=degradation.halo)
         if rng.random() < 0.5:  # A one-sided filter must not teach a shift.
             low, high = low[:, ::-1, ::-1], high[:, ::-1, ::-1]
-        return Crops.of(np.ascontiguousarray(low), high, scale, margin)
+        return Crops.of(np.ascontiguousarray(low), high[:, core, core], scale, margin)
 
     def patches(self, count: int, bank: FilterBank, *, after: Sequence[Stage] = ()) -> Patches:
         """Return `count` random patches. In a cascade, `after` are the layers before."""
@@ -231,10 +231,10 @@ class TrainingSet:
         return examples, shares / shares.sum()
 
 
-def _random_window(
+def _window(
     example: Example, scale: int, size: int, border: int, rng: np.random.Generator
 ) -> tuple[NDArray[np.float32], NDArray[np.float32] | None]:
-    """Return the same window of the sharp image and, if there is one, of the small image."""
+    """Return one random window of the sharp image and, if there is one, of the small image."""
     down, across, *flips = rng.random(5)
     unit = 1 if example.low is None else scale
     corner = [
@@ -244,8 +244,10 @@ def _random_window(
 
     def window(plane: NDArray[np.float32], zoom: int) -> NDArray[np.float32]:
         starts = [start * zoom // scale for start in corner]
-        part = cut(plane, *(range(i - border * zoom, i + (size + border) * zoom) for i in starts))
-        part = part[:: 1 if flips[0] < 0.5 else -1, :: 1 if flips[1] < 0.5 else -1]
-        return part if flips[2] < 0.5 else part.T
+        return cut(plane, *(range(i - border * zoom, i + (size + border) * zoom) for i in starts))
 
-    return window(example.high, scale), None if example.low is None else window(example.low, 1)
+    high = window(example.high, scale)
+    if example.low is not None:  # Not flipped: a real device's blur or shift has a direction.
+        return high, window(example.low, 1)
+    high = high[:: 1 if flips[0] < 0.5 else -1, :: 1 if flips[1] < 0.5 else -1]
+    return high if flips[2] < 0.5 else high.T, None

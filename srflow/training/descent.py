@@ -154,7 +154,7 @@ class LayerFit:
             self._filters.pull_back(part, self._sources(record), pull)
         if (filters := self.features.bank.estimate) is None:
             return None
-        earlier = _convolve(pull, filters, tile)
+        earlier = convolve(pull, filters, tile)
         trim(earlier, len(filters) // 2 + 1)[...] += inner
         return earlier
 
@@ -187,7 +187,7 @@ class LayerFit:
         return [luma, tile["detail"]] if "detail" in tile.fields else [luma]
 
 
-def _convolve(pull: NDArray[Any], filters: NDArray[Any], tile: Tile) -> NDArray[np.float32]:
+def convolve(pull: NDArray[Any], filters: NDArray[Any], tile: Tile) -> NDArray[np.float32]:
     """Send the pull on the features back through ``(size, size, channels, d)`` filters."""
     planes, rows, columns, depth = pull.shape
     border = len(filters) - 1

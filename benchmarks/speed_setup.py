@@ -1,0 +1,71 @@
+"""What the sections of the speed benchmark share: their inputs, and the stopwatch."""
+
+import functools
+import itertools
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from srflow.evaluation import image_files
+from srflow.formats import read_image
+
+#: A header, then the rows under it.
+Table = Iterator[list[str]]
+
+#: Height and width. The last gives 1.1 gigapixels at x2.
+SIZES = {"thumbnail": (120, 160), "photo": (3000, 4000), "gigapixel": (16_640, 16_640)}
+TYPES = ("grey", "RGB", "RGBA", "16-bit")
+
+
+@dataclass(frozen=True)
+class Bench:
+    """The choices of one run."""
+
+    photographs: Path
+    methods: Sequence[str]
+    sizes: Sequence[str]
+    threads: int
+    turns: int
+
+    def image(self, kind: str, height: int = 1080, width: int = 1920) -> NDArray:
+        """Return a detailed picture of one of `TYPES`."""
+        mosaic = _mosaic(self.photographs)
+        extra = max(height - len(mosaic), 0), max(width - mosaic.shape[1], 0)
+        rgb = np.pad(mosaic[:height, :width], ((0, extra[0]), (0, extra[1]), (0, 0)), "symmetric")
+        if kind == "RGBA":  # A cut-out, with a soft edge.
+            y, x = np.ogrid[-1 : 1 : height * 1j, -1 : 1 : width * 1j]
+            inside = 1 - np.hypot(y, x, dtype=np.float32)
+            return np.dstack([rgb, (inside * 30_000).clip(0, 255).astype(np.uint8)])
+        grey = np.ascontiguousarray(rgb[..., 1])
+        return {"grey": grey, "RGB": rgb, "16-bit": grey * np.uint16(257)}[kind]
+
+    def race(self, *contestants: Callable[[], object]) -> NDArray[np.float64]:
+        """Return each contestant's best seconds. They take turns, for about half a minute at most."""
+        turns, begun = [], time.perf_counter()
+        while len(turns) <= self.turns and time.perf_counter() - begun < 30:
+            turns.append([_seconds(contestant) for contestant in contestants])
+        return np.min(turns, axis=0)
+
+
+def duration(seconds: float) -> str:
+    """Format a time with about three digits."""
+    return f"{seconds * 1000:.3g} ms" if seconds < 0.9995 else f"{seconds:.3g} s"
+
+
+def _seconds(task: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    task()
+    return time.perf_counter() - start
+
+
+@functools.cache
+def _mosaic(folder: Path) -> NDArray[np.uint8]:
+    """Return 7 x 4 pieces of 300 pixels, one from each colour photograph."""
+    images = (read_image(path)[1] for path in image_files(folder))
+    pieces = (image[:300, :300] for image in images if image.dtype == np.uint8)
+    usable = itertools.cycle(piece for piece in pieces if piece.shape == (300, 300, 3))
+    return np.vstack([np.hstack(list(itertools.islice(usable, 7))) for _ in range(4)])

@@ -1,0 +1,26 @@
+import numpy as np
+import pytest
+import skimage.data
+from hypothesis import settings
+
+from srflow import registry
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture
+def face():
+    """A 96 x 120 RGB photograph."""
+    return skimage.data.astronaut()[60:156, 160:280]
+
+
+@pytest.fixture
+def own_registry(monkeypatch):
+    """Let a test register plugins without leaving them to the next."""
+    monkeypatch.setattr(registry, "_registry", registry._Registry())

@@ -1,0 +1,53 @@
+"""The pipeline's equations in plain NumPy."""
+
+from fractions import Fraction
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+
+def resize_matrix(old, zoom):
+    """MATLAB's imresize along one axis, as a dense matrix."""
+    zoom = Fraction(zoom)
+    new, shrink = -(-old * zoom.numerator // zoom.denominator), min(float(zoom), 1)
+    sources = np.arange(-40, old + 40)
+    x = np.abs((np.arange(new)[:, None] + 0.5) / float(zoom) - 0.5 - sources) * shrink
+    weights = (1.5 * x**3 - 2.5 * x**2 + 1) * (x <= 1)
+    weights += (-0.5 * x**3 + 2.5 * x**2 - 4 * x + 2) * ((x > 1) & (x <= 2))
+    mirrored = np.pad(np.eye(old), ((40, 40), (0, 0)), "symmetric")
+    return weights / weights.sum(axis=1, keepdims=True) @ mirrored
+
+
+def resize(plane, zoom):
+    return resize_matrix(len(plane), zoom) @ plane @ resize_matrix(plane.shape[1], zoom).T
+
+
+def features(luma, bank, estimate=None):
+    """The luma has the bank's radius as its margin, and so has the estimate."""
+    size = len(bank.luma)
+    windows = sliding_window_view(luma, (size, size), axis=(1, 2))
+    differences = windows - windows[..., size // 2, size // 2, None, None]
+    result = np.einsum("nyxij,ijd->nyxd", differences, bank.luma)
+    if estimate is not None:
+        windows = sliding_window_view(estimate, bank.estimate.shape[:2], axis=(1, 2))
+        result += np.einsum("nyxcij,ijcd->nyxd", windows, bank.estimate)
+    return result
+
+
+def overlap_add(features, choices, regressors):
+    planes, rows, columns, _ = features.shape
+    used = features[..., : regressors.shape[1]]
+    patches = np.einsum("nyxd,nyxkdo->nyxo", used, regressors[choices]) / choices.shape[3]
+    patches = patches.reshape(planes, rows, columns, 3, 3, -1)
+    total = np.zeros((planes, rows + 2, columns + 2, patches.shape[-1]))
+    for y, x in np.ndindex(3, 3):
+        total[:, y : y + rows, x : x + columns] += patches[:, :, :, y, x]
+    return total[:, 2:-2, 2:-2] / 9
+
+
+def descend(features, axes, votes):
+    nodes = np.zeros(len(features), int)
+    while nodes[0] < len(axes):
+        dots = np.einsum("nbd,nd->nb", axes[nodes], features[:, -16:])
+        nodes = 8 * nodes + 1 + np.abs(dots).argmax(axis=1)
+    return votes[nodes - len(axes)]

@@ -1,0 +1,135 @@
+"""Each kernel, through its stage, against plain NumPy."""
+
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from engine import reference
+from srflow import FilterBank, PluginError, Tile, stages
+from srflow.kernels.filling import UNKNOWN, favour_opaque, fill
+from srflow.planes import apply, resize
+from srflow_jor.hashing import AxisTree
+
+sides = st.integers(1, 40)
+seeds = st.integers(0, 2**32).map(np.random.default_rng)
+
+
+def normal(rng, *shape):
+    return rng.standard_normal(shape, np.float32)
+
+
+@given(seeds, sides, sides, st.sampled_from([1, 2, 3, 4, "3/2", "7/5", "1/2", "1/3", "49/50"]))
+def test_resize_is_matlabs(rng, height, width, zoom):
+    plane = rng.random((height, width))
+    expected = reference.resize(plane, Fraction(zoom))
+    np.testing.assert_allclose(resize(plane, Fraction(zoom)), expected, atol=1e-12)
+    np.testing.assert_allclose(resize(np.float32(plane), Fraction(zoom)), expected, atol=1e-5)
+
+
+def test_doubling_weighs_by_keys_cubic():
+    impulse = np.array([[0, 0, 128.0, 0, 0]])
+    assert resize(impulse, 2)[0].tolist() == [0, -3, -9, 29, 111, 111, 29, -9, -3, 0]
+
+
+@given(seeds, sides, sides, st.sampled_from([3, 5, 7]), st.sampled_from([1, 7, 16, 30, 50]))
+def test_features_are_the_filters_responses(rng, height, width, size, depth):
+    bank, luma = FilterBank(normal(rng, size, size, depth)), normal(rng, 2, height, width)
+    result = apply([stages.Gradients(), stages.Features(bank)], luma, source="luma")
+    padded = np.pad(luma, [(0, 0), (size // 2,) * 2, (size // 2,) * 2], "symmetric")
+    np.testing.assert_allclose(result, reference.features(padded, bank), atol=2e-4)
+
+
+def test_a_later_layers_features_add_the_estimates(rng):
+    bank = FilterBank(normal(rng, 5, 5, 24), normal(rng, 3, 3, 9, 24))
+    luma, estimate = normal(rng, 2, 17, 19), normal(rng, 2, 13, 15, 9)
+    gradients = stages.Gradients()(Tile({"luma": luma}, range(15), range(17)))
+    tile = Tile({"gradients": gradients, "detail": estimate}, range(11), range(13))
+    expected = reference.features(luma[:, 1:-1, 1:-1], bank, estimate)
+    np.testing.assert_allclose(stages.Features(bank)(tile), expected, atol=2e-4)
+
+
+@given(seeds, sides, sides, st.sampled_from([4, 9, 16]), st.integers(1, 3), st.integers(1, 30))
+def test_projection_is_the_mean_of_overlapping_predictions(rng, height, width, channels, k, count):
+    regressors = normal(rng, count, 5, 9 * channels)
+    features = normal(rng, 2, height + 2, width + 2, 6)
+    choices = rng.integers(count, size=(2, height + 2, width + 2, k), dtype=np.int32)
+    before = normal(rng, 2, height, width, channels)
+    fields = {"features": features, "choices": choices, "detail": before}
+    result = stages.Projection(regressors, refines=True)(Tile(fields, range(height), range(width)))
+    expected = before + reference.overlap_add(features, choices, regressors)
+    np.testing.assert_allclose(result, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("choice", [-1, 3, 2**31 - 1])
+def test_projection_refuses_a_choice_that_no_selection_checked(rng, choice):
+    fields = {"features": normal(rng, 1, 4, 4, 2), "choices": np.full((1, 4, 4, 1), choice)}
+    with pytest.raises(PluginError, match="do not fit"):
+        stages.Projection(normal(rng, 3, 2, 36))(Tile(fields, range(2), range(2)))
+
+
+def test_regression_overlaps_like_projection(rng):
+    features, matrix = normal(rng, 2, 6, 9, 5), normal(rng, 1, 5, 81)
+    tile = Tile({"features": features}, range(4), range(7))
+    result = stages.Regression(lambda rows: rows @ matrix[0])(tile)
+    expected = reference.overlap_add(features, np.zeros((2, 6, 9, 1), int), matrix)
+    np.testing.assert_allclose(result, expected, atol=1e-5)
+
+
+@given(seeds, st.integers(1, 700), st.integers(1, 4), st.sampled_from([16, 24]))
+def test_the_hash_follows_the_strongest_axis(rng, count, levels, depth):
+    axes, features = normal(rng, 8**levels // 7, 8, 16), normal(rng, count, depth)
+    votes = rng.permutation(8**levels).astype(np.int32)
+    chosen = AxisTree(axes, votes).select(features)
+    np.testing.assert_array_equal(chosen[:, 0], reference.descend(features, axes, votes))
+    np.testing.assert_array_equal(AxisTree(axes, votes).select(-4 * features), chosen)
+
+
+def test_colour_split_gives_the_luma_and_the_other_bands(rng):
+    image = normal(rng, 5, 6, 37)
+    luma = stages.ColourSplit(rgb=True, gain=2)(Tile({"image": image}, range(6), range(37)))
+    expected = [0.299 * image[0] + 0.587 * image[1] + 0.114 * image[2], image[3], image[4]]
+    np.testing.assert_allclose(luma, 2 * np.array(expected), atol=1e-6)
+
+
+@pytest.mark.parametrize("scale", [2, 3, 4])
+def test_colour_merge_adds_the_lumas_detail_to_each_colour(rng, scale):
+    sharp, image = (
+        normal(rng, 2, 5 * scale, 7 * scale),
+        normal(rng, 4, 5 * scale - 1, 7 * scale - 2),
+    )
+    fields = {"enlarged": image.copy(), "detail": stages.to_blocks(sharp, scale)}
+    tile = Tile(fields, range(1, 5 * scale), range(1, 7 * scale - 1))
+    result = stages.ColourMerge(scale, rgb=True, gain=2)(tile)
+    np.testing.assert_allclose(result, image + sharp[[0, 0, 0, 1], 1:, 1:-1] / 2, atol=1e-6)
+
+
+@pytest.mark.parametrize(("dtype", "bands"), [("u1", 1), ("u1", 3), ("i2", 1), ("u2", 3)])
+def test_quantise_rounds_and_clips(rng, dtype, bands):
+    limits = np.iinfo(dtype)
+    image = normal(rng, bands, 5, 70) * limits.max
+    result = stages.Quantise(dtype)(Tile({"image": image}, range(5), range(70)))
+    np.testing.assert_array_equal(result, np.rint(image).clip(limits.min, limits.max))
+
+
+def test_fill_grows_the_mean_of_known_neighbours(rng):
+    plane, known = normal(rng, 20, 20), rng.random((20, 20)) < 0.1
+    result = plane.copy()
+    fill(result, np.where(known, 0, UNKNOWN).astype(np.uint8), 3)
+    for _ in range(3):
+        total, count = (
+            sum(np.roll(each, (y - 1, x - 1), (0, 1)) for y, x in np.ndindex(3, 3))
+            for each in (plane * known, known * 1)
+        )
+        plane, known = np.where(~known & (count > 0), total / count.clip(1), plane), count > 0
+    np.testing.assert_allclose(result[3:-3, 3:-3], plane[3:-3, 3:-3], atol=1e-6)
+
+
+def test_a_faint_pixel_takes_after_its_opaque_neighbours():
+    colour, alpha = np.full((1, 3, 3), 10, np.float32), np.full((3, 3), 100, np.float32)
+    colour[0, 1, 1], alpha[1, 1] = 91, 10
+    target = colour[:, 1:2, 1:2].copy()
+    favour_opaque(colour, alpha, target)
+    assert target.item() == pytest.approx(0.2 * 91 + 0.8 * (8000 + 910) / 810)

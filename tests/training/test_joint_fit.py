@@ -1,0 +1,110 @@
+"""The joint fit's gradients, and what it gains."""
+
+import numpy as np
+import pytest
+import skimage.data
+
+import srflow
+from engine import reference
+from srflow.kernels import adjoints
+from srflow.stages import Projection
+from srflow.stages.projection import from_registers, in_registers
+from srflow.training import TrainingSet, fit_regressors, gradient_bank, joint_fit
+from srflow.training.dataset import Example
+from srflow.training.degradation import parse_source
+from srflow.training.descent import convolve
+from srflow_jor.banks import principal_bank
+from srflow_jor.borders import LearningTree
+from srflow_jor.layers import start_layer
+
+TILE = srflow.Tile({}, range(0), range(0))
+
+
+def normal(rng, *shape):
+    return rng.standard_normal(shape, np.float32)
+
+
+@pytest.fixture(scope="module")
+def examples():
+    images = skimage.data.astronaut()[..., 1], skimage.data.coffee()[..., 1], skimage.data.text()
+    return [Example(np.float32(image / 255)) for image in images]
+
+
+@pytest.fixture
+def data(examples):
+    return TrainingSet(examples, 2, parse_source("bicubic"), threads=2)
+
+
+def score(layers, method="jor"):
+    model = srflow.Model(method, 2, {"clean": layers})
+    return srflow.evaluate([skimage.data.camera()], 2, model=model).psnr
+
+
+@pytest.mark.parametrize(("channels", "k"), [(4, 1), (9, 2), (16, 1)])
+def test_the_projections_adjoints_keep_inner_products(rng, channels, k):
+    regressors, features = normal(rng, 5, 16, 9 * channels), normal(rng, 2, 12, 19, 16)
+    choices = rng.integers(5, size=(2, 12, 19, k), dtype=np.int32)
+    projection = Projection(regressors)
+    residual, error = projection.canvas(2, 12, 19, TILE)
+    error[...] = normal(rng, *error.shape)
+    patches = residual, *projection.sort(choices, 16, TILE), 21 * channels
+    on_weights, on_features = np.empty_like(projection.weights), np.zeros_like(features)
+    adjoints.pull_regressors(features, *patches, on_weights)
+    adjoints.pull_features(projection.weights, projection.share(choices), *patches, on_features)
+
+    other = normal(rng, *regressors.shape)
+    expected = np.vdot(reference.overlap_add(features, choices, other), error)
+    pulled = np.vdot(from_registers(on_weights, channels), other) / (9 * k)
+    assert pulled == pytest.approx(expected, rel=1e-3)
+    other = normal(rng, *features.shape)
+    expected = np.vdot(reference.overlap_add(other, choices, regressors), error)
+    assert np.vdot(on_features, other) == pytest.approx(expected, rel=1e-3)
+
+
+def test_the_filters_adjoints_keep_inner_products(rng):
+    filters, estimate = normal(rng, 3, 3, 9, 16), normal(rng, 2, 10, 13, 9)
+    pull = normal(rng, 2, 8, 11, 16)
+    bank = srflow.FilterBank(np.zeros((1, 1, 16)), filters)
+    expected = np.vdot(reference.features(np.zeros((2, 8, 11)), bank, estimate), pull)
+    assert np.vdot(convolve(pull, filters, TILE), estimate) == pytest.approx(expected, rel=1e-3)
+    taps = np.argwhere(np.ones((3, 3, 9))) @ estimate.strides[1:] // 4
+    adjoints.pull_filters(estimate, taps, pull, on_filters := np.zeros((81, 16), np.float32))
+    assert np.vdot(on_filters, filters) == pytest.approx(expected, rel=1e-3)
+
+
+def test_a_step_is_preconditioned_momentum(rng):
+    weights, velocity, *pulls = normal(rng, 4, 3, 6, 81)
+    inverses, packed = normal(rng, 3, 6, 6), in_registers(weights)
+    rates = in_registers(np.full((1, 1, 81), 0.5, np.float32))[0]
+    moves = np.array([in_registers(pull) for pull in pulls]), inverses, rates, np.float32(0.9)
+    adjoints.descend(*moves, 1, 3, in_registers(velocity), packed)
+    weights[1:] += 0.5 * (inverses @ (0.9 * velocity + sum(pulls)))[1:]
+    np.testing.assert_allclose(packed, in_registers(weights), atol=1e-5)
+
+
+def test_each_thing_that_learns_adds_to_the_gain(data):
+    method = srflow.get_method("jor")
+    start = [start_layer(data, principal_bank(data, 16), 8)]
+    scores = [
+        score(joint_fit(method, start, data, patches=4_000_000, **learners))
+        for learners in ({}, {"filters": True}, {"filters": True, "selector_fit": LearningTree})
+    ]
+    assert (np.diff([score(start), *scores]) > 0.01).all(), scores
+
+
+def test_it_serves_any_selector(data, own_registry):
+    class TwoGuesses(srflow.Method):
+        name = "two-guesses"
+
+        def load(self, layer):
+            return self
+
+        def select(self, features):
+            return np.stack([abs(features[:, i : i + 4]).argmax(axis=1) + i for i in (0, 4)], 1)
+
+    srflow.register(method := TwoGuesses())
+    bank = gradient_bank(data, features=30)
+    patches = data.patches(50_000, bank)
+    start = [srflow.Layer(bank, fit_regressors(patches, method.select(patches.features), 8))]
+    fitted = joint_fit(method, start, data, patches=4_000_000)
+    assert score(fitted, method.name) > score(start, method.name) + 0.02
