@@ -44,7 +44,7 @@ class Bench:
         return {"grey": grey, "RGB": rgb, "16-bit": grey * np.uint16(257)}[kind]
 
     def race(self, *contestants: Callable[[], object]) -> NDArray[np.float64]:
-        """Return each contestant's best seconds. They take turns, for about half a minute at most."""
+        """Return each contestant's best seconds. They take turns for up to half a minute."""
         turns, begun = [], time.perf_counter()
         while len(turns) <= self.turns and time.perf_counter() - begun < 30:
             turns.append([_seconds(contestant) for contestant in contestants])

@@ -100,7 +100,7 @@ def assemble(
             stages.Bicubic(model.scale),
             stages.ColourMerge(model.scale, rgb=raster.rgb, gain=gain),
         ]
-    reached = math.prod(model.scale for model in passes.models)
+    reached = Fraction(math.prod(model.scale for model in passes.models))
     if not passes.models or enlargement != (reached, reached):
         rest = enlargement[0] / reached, enlargement[1] / reached
         chain.append(stages.Bicubic(rest, writes="image"))

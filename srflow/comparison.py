@@ -80,7 +80,7 @@ def _score(raster: Raster, truth: NDArray[Any] | None, output: NDArray[Any]) -> 
         return None
     if (truth.shape, truth.dtype) != (output.shape, output.dtype):
         raise UsageError(
-            f"the truth is {truth.dtype} {truth.shape}, but the output {output.dtype} {output.shape}"
+            f"the truth is {truth.dtype} {truth.shape}, the output {output.dtype} {output.shape}"
         )
     peak = 1 if raster.dtype.kind == "f" else np.iinfo(raster.dtype).max
     return psnr(protocol_luma(raster, truth), protocol_luma(raster, output), peak)

@@ -107,7 +107,7 @@ def protocol_luma(raster: Raster, pixels: NDArray[Any]) -> NDArray[Any]:
     if not raster.rgb:
         return pixels[..., 0]
     luma = pixels[..., :3] @ LUMA_WEIGHTS * (219 / 255) + 16 / 255 * _peak(raster.dtype)
-    return (luma if raster.dtype.kind == "f" else np.floor(luma + 0.5)).astype(raster.dtype)
+    return np.asarray(luma if raster.dtype.kind == "f" else np.floor(luma + 0.5), raster.dtype)
 
 
 def score(truth: NDArray[Any], options: Options) -> Score:

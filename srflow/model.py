@@ -68,7 +68,7 @@ class Layer:
             raise ModelError(
                 f"the array {name!r} is {array.dtype} {array.shape}, not {np.dtype(dtype)} {shape}"
             )
-        return np.require(array, dtype, "CAW")
+        return np.require(array, dtype, ["C", "ALIGNED", "WRITEABLE"])
 
 
 @dataclass(frozen=True, eq=False)

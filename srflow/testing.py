@@ -71,7 +71,7 @@ def sample_image(seed: int = 0, size: int = 192) -> NDArray[np.uint8]:
         top, left, shade = rng.random(3)
         inside = (y - 2 * size * top) ** 2 + (x - 2 * size * left) ** 2 < radius**2
         picture[inside] = 30 + 195 * shade
-    return np.rint(resize(picture, 0.5)).clip(0, 255).astype(np.uint8)
+    return np.asarray(np.rint(resize(picture, 0.5)).clip(0, 255), np.uint8)
 
 
 def _check(name: str, scale: int, model: Model | None) -> None:

@@ -106,4 +106,4 @@ def _artwork(count: int) -> list[NDArray[np.uint8]]:
 
 
 def _shrink(plane: NDArray[np.float32], size: float) -> NDArray[np.uint8]:
-    return np.rint(resize(plane, size)).clip(0, 255).astype(np.uint8)
+    return np.asarray(np.rint(resize(plane, size)).clip(0, 255), np.uint8)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core.caching import FunctionCache
+from numba.core.caching import FunctionCache, NullCache
 from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -36,8 +36,10 @@ def kernel(function: Function) -> Function:
     callable
     """
     compiled: Any = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
-    with contextlib.suppress(RuntimeError):  # No folder is writable: compile in every process.
+    try:
         compiled._cache = _Cache(function)
+    except RuntimeError:
+        compiled._cache = _NoCache()
     return cast(Function, compiled)
 
 
@@ -65,6 +67,13 @@ class _Cache(FunctionCache):  # type: ignore[misc]
         return super()._index_key(sig, codegen), _SIMD_CHECKSUM
 
 
+class _NoCache(NullCache):  # type: ignore[misc]
+    """Stands in where neither the package nor the user's cache folder is writable."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> None:
+        _announce_compiling("every time, until NUMBA_CACHE_DIR names a writable folder")
+
+
 @functools.cache
-def _announce_compiling() -> None:
-    logger.info("Compiling for this processor. It takes a few seconds, the first time only.")
+def _announce_compiling(when: str = "the first time only") -> None:
+    logger.info("Compiling for this processor. It takes a few seconds, %s.", when)

@@ -70,9 +70,9 @@ def sort_patches(
         for j in range(k):
             for x in range(columns):
                 patch = row * columns + x
-                regressor = np.uint32(chosen[np.uint64(patch * k + j)])
-                place = np.uint64(ends[regressor])
-                ends[regressor] += 1
+                choice = np.uint32(chosen[np.uint64(patch * k + j)])
+                place = np.uint64(ends[choice])
+                ends[choice] += 1
                 order[place, 0], order[place, 1] = patch * depth, (corner + x) * channels
 
     for regressor in range(len(ends)):

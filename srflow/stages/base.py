@@ -89,7 +89,7 @@ def enlarge_blocks(field: NDArray[Any], tile: Tile, zoom: Zoom) -> NDArray[Any]:
     return field
 
 
-def with_contiguous_rows(field: NDArray[Any], dtype: DTypeLike = None) -> NDArray[Any]:
+def with_contiguous_rows(field: NDArray[Any], dtype: DTypeLike | None = None) -> NDArray[Any]:
     """Return the field as the kernels need it. Only one from a foreign stage has to be copied."""
     usable = field.strides[-1] == field.itemsize and (dtype is None or field.dtype == dtype)
     return field if usable else np.array(field, dtype, order="C")

@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 from srflow.kernels.pixels import quantise
 from srflow.stages.base import Stage, Tile, with_contiguous_rows
@@ -29,7 +29,7 @@ class Quantise(Stage):
     reads = {"image": 0}
     writes = "output"
 
-    def __init__(self, dtype: DTypeLike) -> None:
+    def __init__(self, dtype: Any) -> None:
         self.dtype = np.dtype(dtype)
         limits = np.finfo(self.dtype) if self.dtype.kind == "f" else np.iinfo(self.dtype)
         self._lowest, self._highest = float(limits.min), float(limits.max)

@@ -129,7 +129,7 @@ class LayerFit:
         residual, inner = projection.canvas(planes, rows, columns, tile)
         inner[..., : error.shape[3]] = error
 
-        def patches(chosen: NDArray[np.int32]) -> tuple[Any, ...]:
+        def patches(chosen: NDArray[np.int32]) -> tuple[Any, Any, Any, int]:
             ends, order = projection.sort(chosen.reshape(choices.shape), depth, tile)
             return residual, ends, order, (columns + 2) * projection.channels
 

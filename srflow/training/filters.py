@@ -25,7 +25,7 @@ class FilterFit:
         luma = bank.luma[:, :, None].copy()
         luma[len(luma) // 2, len(luma) // 2] = 0  # The middle's difference from itself is nothing.
         self._filters = [luma] if bank.estimate is None else [luma, bank.estimate.copy()]
-        self._used = [filters.any(axis=3) for filters in self._filters]
+        self._used: list[Any] = [filters.any(axis=3) for filters in self._filters]
         self._weights = np.vstack([filters[filters.any(axis=3)] for filters in self._filters])
         self._pulls = np.zeros((parts, *self._weights.shape))
         self._adam = Adam(self._weights.shape)
@@ -53,7 +53,7 @@ class FilterFit:
         """Note one part's pull on the taps, from its `pull` on the features."""
         results: list[NDArray[Any]] = []
         for source, used in zip(sources, self._used, strict=True):
-            places = np.vstack([np.argwhere(used), (len(used) // 2, len(used) // 2, 0)])
+            places = np.array([*np.argwhere(used), (len(used) // 2, len(used) // 2, 0)])
             sums = np.zeros((len(places), -(-pull.shape[3] // LANES) * LANES), np.float32)
             pull_filters(source, places @ source.strides[1:] // source.itemsize, pull, sums)
             results.append(sums[:-1] - (0 if results else sums[-1]))  # Luma is less its middle.

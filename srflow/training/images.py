@@ -71,15 +71,14 @@ def hold_out(examples: Sequence[Example], scale: int) -> tuple[list[Example], li
         every = max(10, math.ceil(len(examples) / _MOST_HELD_OUT))
         held = list(examples[every // 2 :: every])
         return [example for example in examples if example not in held], held
-    kept, held = [], []
-    for example in examples:
-        cut = len(example.high) * 4 // 5 // scale
-        for group, rows in ((kept, slice(cut)), (held, slice(cut, None))):
-            high = example.high[slice(*(i and i * scale for i in (rows.start, rows.stop)))]
-            group.append(
-                Example(high, example.step, None if example.low is None else example.low[rows])
-            )
-    return kept, held
+    parts = [_split(example, len(example.high) * 4 // 5 // scale, scale) for example in examples]
+    return [top for top, _ in parts], [bottom for _, bottom in parts]
+
+
+def _split(example: Example, row: int, scale: int) -> list[Example]:
+    highs = np.split(example.high, [row * scale])
+    lows = [None, None] if example.low is None else np.split(example.low, [row])
+    return [Example(high, example.step, low) for high, low in zip(highs, lows, strict=True)]
 
 
 def _open(image: Image) -> AbstractContextManager[list[Page]]:
@@ -128,14 +127,14 @@ def _examples(
         return
     highs, step = _luma(sharp, window, scale)
     lows = _luma(small, window, 1)[0] if small else ()
-    for high, low in itertools.zip_longest(highs, lows[: len(highs)]):
+    pairs: Iterator[tuple[Any, Any]] = itertools.zip_longest(highs, lows[: len(highs)])
+    for high, low in pairs:
         if not (spread := float(np.ptp(high))):
             continue
-        black, span = (
-            (high.min(), spread) if stretch and sharp.raster.dtype.itemsize > 1 else (0, 1)
-        )
-        high, low = (x if x is None else np.float32((x - black) / span) for x in (high, low))
-        yield Example(high, step / span if step else 2.0**-24, low)
+        is_deep = stretch and sharp.raster.dtype.itemsize > 1
+        black, span = (high.min(), spread) if is_deep else (0, 1)
+        low = None if low is None else ((low - black) / span).astype(np.float32)
+        yield Example(((high - black) / span).astype(np.float32), step / span or 2.0**-24, low)
 
 
 def _luma(page: Page, window: tuple[slice, ...], zoom: int) -> tuple[NDArray[np.float64], float]:

@@ -98,7 +98,7 @@ class _JointFit:
 
         parts = pool.map(curvatures, self.data.rng.spawn(PARTS * _CALIBRATION_STEPS))
         for layer, each in zip(self.layers, zip(*parts, strict=True), strict=True):
-            layer.calibrate([sum(terms) / _CALIBRATION_STEPS for terms in zip(*each, strict=True)])
+            layer.calibrate([np.mean(terms, axis=0) * PARTS for terms in zip(*each, strict=True)])
 
     def pull(self, part: int, rng: np.random.Generator) -> None:
         workspace = self._idle_workspaces.pop()
