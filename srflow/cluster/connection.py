@@ -90,7 +90,17 @@ def connect(address: str) -> Iterator[Cluster]:
             logger.info("Waiting for workers to join the scheduler at %s", address)
         yield cluster
     finally:
+        _close_quietly(client)
+
+
+def _close_quietly(client: Client) -> None:
+    """Close without the traceback that Dask logs for cutting its own reconnection short."""
+    log = logging.getLogger("distributed.client")
+    was_disabled, log.disabled = log.disabled, True
+    try:
         client.close()
+    finally:
+        log.disabled = was_disabled
 
 
 @cache

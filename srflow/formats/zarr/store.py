@@ -30,7 +30,7 @@ RGB = ("FF0000", "00FF00", "0000FF")
 _COLOURS = ("00FFFF", "FF00FF", "FFFF00", *RGB)
 _TYPES = {"t": "time", "c": "channel", "z": "space", "y": "space", "x": "space"}
 _CODECS = {
-    "zstd": BloscCodec(cname="zstd", clevel=1, shuffle="shuffle"),
+    "zstd": BloscCodec(cname="zstd", clevel=1, shuffle="bitshuffle"),
     "deflate": GzipCodec(level=1),
     "none": None,
 }
