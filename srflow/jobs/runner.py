@@ -140,7 +140,7 @@ def explain(job: Job, error: Exception) -> str:
         return str(error)
     if isinstance(error, FileExistsError) and error.filename == str(job.target):
         return (
-            f"{job.source}: {job.target} exists, but is out of date or from another job; "
+            f"{job.source}: {job.target} exists, but is out of date or was made otherwise; "
             "--overwrite replaces it"
         )
     if isinstance(error, SrflowError | OSError):

@@ -190,6 +190,13 @@ def test_hidden_colour_stays_out_of_a_pyramid(source):
     assert tifffile.imread(source, key=1)[0, :2].tolist() == [[200, 0, 0, 127], [0, 255, 0, 0]]
 
 
+def test_a_very_wide_picture_gets_smaller_tiles(source, monkeypatch):
+    monkeypatch.setattr(writer, "_TILE_ROW_BYTES", 128 * 600 * 3)
+    write_image(source, pixels := photo(301, 600), pyramid=True)
+    assert first_page(source)[0].tile == (128, 128)
+    np.testing.assert_array_equal(tifffile.imread(source, key=1), halve(pixels))
+
+
 def test_bigtiff_is_chosen_by_the_raw_size(source, monkeypatch):
     monkeypatch.setattr(writer, "_BIGTIFF_BYTES", 2**19)
     for side, is_big in ((200, False), (600, True)):

@@ -132,12 +132,15 @@ def test_only_a_matching_output_counts_as_finished(job):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs extended attributes")
-def test_the_output_of_another_input_of_the_same_size_is_not_finished_work(job):
+def test_the_output_of_another_input_or_method_is_not_finished_work(job):
     write_image(other := job.source.with_name("other.png"), photo(200, 60)[::-1])
     run_job(job)
     if not os.listxattr(job.target):
         pytest.skip("this file system has no extended attributes")
     assert attempt_job(Job(other, job.target, job.options)).status == "failed"
+    assert attempt_job(Job(job.source, job.target, Options(method="jor"))).status == "failed"
+    same = Options(method="bicubic", scale=2, threads=1)
+    assert attempt_job(Job(job.source, job.target, same)).status == "skipped"
 
 
 def test_a_failing_hook_does_not_fail_the_job(job, caplog):

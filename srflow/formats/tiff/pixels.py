@@ -14,8 +14,6 @@ from srflow.formats.strips import map_in_order
 from srflow.formats.tiff.tags import read_nodata
 
 _ROWS_PER_PLAIN_SEGMENT = 64
-#: Windows move down and overlap by less than this, so only their lowest segments come up again.
-_OVERLAP_ROWS = 64
 #: A smaller segment decodes faster than it passes to another thread.
 _PARALLEL_PIXELS = 128 * 128
 
@@ -62,7 +60,7 @@ class Segments:
                     max(0, left) : left + width,
                     place.plane * samples : (place.plane + 1) * samples,
                 ] = segment[max(0, -top) : len(rows) - top, max(0, -left) : len(columns) - left]
-            if top + height + _OVERLAP_ROWS > len(rows):
+            if top + height >= len(rows):  # Windows move down, so the others are done with.
                 self._kept[place] = segment
 
         is_worth_threads = len(places) - len(known) > 1 and height * width >= _PARALLEL_PIXELS

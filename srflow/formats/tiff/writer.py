@@ -24,7 +24,9 @@ from srflow.formats.tiff.directories import write_exif
 from srflow.formats.tiff.tags import extra_tags
 from srflow.raster import Raster
 
-_TILE = 256
+_TILE, _SMALLEST_TILE = 256, 64
+#: A row of tiles is held in memory, so very wide pictures get smaller tiles.
+_TILE_ROW_BYTES = 96 << 20
 #: Offsets in a classic TIFF end at 4 GiB. A pyramid adds a third, and LZW can add half.
 _BIGTIFF_BYTES = 2**31
 _COLOURS = {
@@ -62,6 +64,13 @@ def _fits_jpeg(raster: Raster) -> bool:
     return raster.dtype == np.uint8 and raster.bands == (3 if raster.rgb else 1) and not is_exact
 
 
+def _tile_side(raster: Raster) -> int:
+    side, row_bytes = _TILE, raster.width * raster.bands * raster.dtype.itemsize
+    while side > _SMALLEST_TILE and side * row_bytes > _TILE_ROW_BYTES:
+        side //= 2
+    return min(side, math.ceil(max(raster.height, raster.width) / 16) * 16)
+
+
 def _predictor(raster: Raster, compression: str, is_tiled: bool) -> PREDICTOR:
     if compression in ("jpeg", "none"):
         return PREDICTOR.NONE
@@ -92,8 +101,7 @@ class _PageWriter:
         self._levels = pyramid_levels(raster, _TILE) if encoding.options.pyramid else [raster]
         self._compression = encoding.options.compression or "deflate"
         if is_tiled:
-            side = min(_TILE, math.ceil(max(raster.height, raster.width) / 16) * 16)
-            self._size = side, side
+            self._size = _tile_side(raster), _tile_side(raster)
         else:
             self._size = math.ceil(rows_per_piece(raster) / 16) * 16, raster.width
         self._predictor = _predictor(raster, self._compression, is_tiled)
