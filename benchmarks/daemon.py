@@ -2,13 +2,13 @@
 
 Usage: python benchmarks/daemon.py [burst] [kills] [latency] [idle] [--method NAME] [--files N]
 
-It makes its own inputs, and reads /proc, so it needs Linux.
+It makes its own inputs. The targets are 80% of the rate of a batch, no file lost or partial,
+under 1 s of latency, and under 1% of a core when idle.
 """
 
 import argparse
 import io
 import json
-import os
 import random
 import statistics
 import subprocess
@@ -21,6 +21,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, chdir, contextmanager
 from pathlib import Path
 
+import psutil
 import skimage.data
 from PIL import Image
 
@@ -85,14 +86,14 @@ def timed(arguments: list[str]) -> float:
 
 
 def megabytes(pid: int) -> float:
-    """Return a process's resident memory."""
-    return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE") / 1e6
+    """Return the resident memory of a process and its children."""
+    process = psutil.Process(pid)
+    return sum(each.memory_info().rss for each in (process, *process.children())) / 1e6
 
 
 def cpu_seconds(pid: int) -> float:
     """Return the CPU time that a process has used."""
-    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+    return sum(psutil.Process(pid).cpu_times()[:2])
 
 
 def burst() -> None:
@@ -122,7 +123,7 @@ def burst() -> None:
 
 def kills() -> None:
     """Kill the daemon 50 times, while a later step checks the outputs and takes them away."""
-    count, moments = options.files or 5_000, random.Random(0)
+    count, moments = options.files or 6_000, random.Random(0)
     fill(Path("in"), count)
     timed(command("upscale", "-o", "batch"))
     taken, wrong, with_work_left = Counter(), 0, 0
@@ -131,9 +132,11 @@ def kills() -> None:
             timed(command("watch", "--once"))
         else:
             with watching() as daemon:
-                if len(taken) < count:
-                    next_event(daemon)
-                    time.sleep(moments.uniform(0, 0.2))
+                if len(taken) + 500 < count:
+                    # Some runs are long enough for the helper process to join in.
+                    for _ in range(moments.randint(1, moments.choice([20, 20, 20, 500]))):
+                        next_event(daemon)
+                    time.sleep(moments.uniform(0, 0.02))
         for output in Path("in-upscaled").glob("*.png"):
             wrong += output.read_bytes() != Path("batch", output.name).read_bytes()
             taken[output.name] += 1

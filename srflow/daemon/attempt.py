@@ -13,16 +13,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from srflow.atomic import is_temporary
+from srflow.atomic import is_temporary, remove_stale
 from srflow.daemon.archive import archive
 from srflow.daemon.events import Event, Kind
 from srflow.daemon.journal import JournalError, Stamp, State
+from srflow.daemon.offloading import HelperDiedError, Runner
 from srflow.daemon.scheduler import Task, lane_for
+from srflow.daemon.upkeep import take_up
 from srflow.daemon.watch import age
 from srflow.errors import ImageError
 from srflow.jobs.finished import is_finished
-from srflow.jobs.job import CancelledError, Result
-from srflow.jobs.runner import explain, run_job
+from srflow.jobs.job import Result
+from srflow.jobs.runner import explain
 
 logger = logging.getLogger(__name__)
 
@@ -40,16 +42,18 @@ class _RequeueError(Exception):
 class Attempt:
     """Takes a running task to its next state."""
 
-    def __init__(self, task: Task, stopping: threading.Event) -> None:
-        self._task, self._stopping = task, stopping
+    def __init__(self, task: Task, runner: Runner, stopping: threading.Event) -> None:
+        self._task, self._runner, self._stopping = task, runner, stopping
         self._watch, self._job, self._entry = task.watch, task.job, task.entry
 
     def run(self) -> None:
         """Do the file. Only a fault of the journal is raised."""
         try:
             self._do()
-        except (_RequeueError, CancelledError):
+        except _RequeueError:
             self._record(State.WAITING, due=time.monotonic())
+        except HelperDiedError:
+            self._take_up_after_helper()
         except JournalError:
             raise
         except Exception as error:
@@ -77,16 +81,11 @@ class Attempt:
 
     def _upscale(self) -> None:
         self._entry = self._entry._replace(checksum=None)
-        result = run_job(
-            replace(self._job, overwrite=self._may_overwrite()),
-            progress=self._progress,
-            cancel=self._stopping,
-            around_commit=self._committing,
-            fsync=True,
-        )
-        self._report("done", result=result)
+        job = replace(self._job, overwrite=self._may_overwrite())
+        self._report("done", result=self._runner.run(job, self._progress, self._committing))
 
     def _progress(self, done: int, total: int) -> None:
+        self._check_not_stopping()
         self._task.share_done = done / total
         if lane_for(total) != self._entry.lane:
             self._entry = self._entry._replace(lane=lane_for(total))
@@ -155,10 +154,13 @@ class Attempt:
         checksum = 0
         with self._job.source.open("rb", buffering=0) as file:
             while block := file.read(min(_CHECKSUM_BYTES, self._entry.stamp.size)):
-                if self._stopping.is_set():
-                    raise CancelledError
+                self._check_not_stopping()
                 checksum = zlib.crc32(block, checksum)
         return checksum
+
+    def _check_not_stopping(self) -> None:
+        if self._stopping.is_set():
+            raise _RequeueError
 
     def _has_changed(self) -> bool:
         return self._watch.stamp(self._entry.path) != self._entry.stamp
@@ -182,6 +184,13 @@ class Attempt:
         else:
             self._record(State.FAILED, reason=reason, checksum=None, deaths=0)
             self._report("failed", reason=reason)
+
+    def _take_up_after_helper(self) -> None:
+        logger.warning("A helper process died while it had %r", str(self._job.source))
+        if entry := self._watch.journal.get(self._entry.path):
+            take_up(self._watch, entry)
+        remove_stale(self._job.target.parent)
+        self._task.is_requeued = True
 
     def _put_off(self, kind: Kind, reason: str, **changes: Any) -> None:
         """Leave the file waiting, and say why unless this daemon has just said so."""

@@ -19,6 +19,7 @@ _LANES = range(len(_LANE_LIMITS) + 1)
 #: More small files at once would only take memory and wait for the interpreter's lock.
 _MOST_SMALL_FILES = 8
 _SECONDS_BEHIND_NAMESAKE = 0.1
+_LONGEST_WAIT = 3600.0
 
 
 def lane_for(pixels: int) -> int:
@@ -67,13 +68,14 @@ class Scheduler:
         with self._changed:
             self._changed.notify_all()
 
-    def take(self, lane: int) -> Task | None:
-        """Wait for a file in a lane and mark it as running. Return None once the daemon stops."""
+    def take(self, lane: int, patience: float | None) -> Task | None:
+        """Wait for a file in a lane and mark it as running, unless patience or the daemon ends."""
+        deadline = time.monotonic() + (patience or _LONGEST_WAIT)
         with self._changed:
-            while not self._stopping.is_set():
+            while not self._stopping.is_set() and (now := time.monotonic()) < deadline:
                 head = None if self._is_reserved else self._earliest(lane)
-                if head is None or head[0] > time.monotonic():
-                    self._changed.wait(head and head[0] - time.monotonic())
+                if head is None or head[0] > now:
+                    self._changed.wait((min(head[0], deadline) if head else deadline) - now)
                 elif task := self._start(*head[1:]):
                     return task
         return None

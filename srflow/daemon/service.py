@@ -2,30 +2,27 @@
 
 import _thread
 import math
+import multiprocessing
 import queue
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
-from srflow.api import upscale_pixels
 from srflow.atomic import abandon_all
 from srflow.daemon.attempt import Attempt
 from srflow.daemon.config import Config, plan_routes
 from srflow.daemon.events import Report
 from srflow.daemon.finder import Finder
 from srflow.daemon.journal import State
+from srflow.daemon.offloading import Runner, warm_up
 from srflow.daemon.scheduler import Scheduler
 from srflow.daemon.state import own_journal
 from srflow.daemon.upkeep import recover
 from srflow.daemon.watch import Watch
 from srflow.errors import UsageError
-from srflow.raster import describe_array
 from srflow.upscaler import check_options
 
 _TICK = 0.25
@@ -67,7 +64,7 @@ class Daemon:
         check_options(self._config.options)
         with ExitStack() as resources:
             self._open_watches(resources)
-            self._warm_up()
+            warm_up(self._config.options)
             finders = [Finder(watch, self._wake) for watch in self._watches]
             for finder in finders:
                 resources.callback(finder.close)
@@ -107,12 +104,6 @@ class Daemon:
         for watch in self._watches:
             recover(watch)
 
-    def _warm_up(self) -> None:
-        """Load the model and kernels now: no file should wait for that, or be blamed for it."""
-        options = replace(self._config.options, width=None, height=None)
-        pixels = np.zeros((8, 8, 3), np.uint8)
-        upscale_pixels(describe_array(pixels.shape, pixels.dtype), pixels, options)
-
     def _find(self, finders: list[Finder], show: Callable[[Activity], object] | None) -> None:
         last_tick = -math.inf
         while not self._stopping.is_set():
@@ -135,8 +126,9 @@ class Daemon:
     @contextmanager
     def _workers(self) -> Iterator[None]:
         threads = [
-            threading.Thread(target=self._work, args=(lane,), name="srflow-watch", daemon=True)
-            for lane in self._scheduler.slots()
+            # The first worker has this process's interpreter to itself in a burst.
+            threading.Thread(target=self._work, args=(lane, Runner(offloads=slot > 0)), daemon=True)
+            for slot, lane in enumerate(self._scheduler.slots())
         ]
         for thread in threads:
             thread.start()
@@ -151,20 +143,27 @@ class Daemon:
             if any(thread.is_alive() for thread in threads):
                 self._abandon_workers()
 
-    def _work(self, lane: int) -> None:
+    def _work(self, lane: int, runner: Runner) -> None:
         try:
-            while task := self._scheduler.take(lane):
+            while not self._stopping.is_set():
+                if (task := self._scheduler.take(lane, runner.patience)) is None:
+                    runner.rest()
+                    continue
                 try:
-                    Attempt(task, self._stopping).run()
+                    Attempt(task, runner, self._stopping).run()
                 finally:
                     self._scheduler.release(task)
         except BaseException as fault:  # Ending with the cause beats living on without a worker.
             self._fault = self._fault or fault
             self.stop()
+        finally:
+            runner.rest()
 
     def _abandon_workers(self) -> None:
         self.is_stuck = True
         for watch in self._watches:
             watch.journal.lock.acquire()  # For good: no worker gets as far as a rename.
             watch.journal.requeue(State.RUNNING, 0)
+        for helper in multiprocessing.active_children():
+            helper.kill()
         abandon_all()

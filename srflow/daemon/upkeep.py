@@ -21,10 +21,7 @@ def recover(watch: Watch) -> None:
     """Take up what the last daemon left, however it ended."""
     journal, route, config = watch.journal, watch.route, watch.config
     for entry in journal.in_state(State.RENAMING):
-        if _was_renamed(watch, entry):
-            journal.put(entry._replace(state=State.DONE, stage=None))
-        else:
-            journal.put(entry._replace(state=State.WAITING, stage=None, checksum=None))
+        take_up(watch, entry)
     for folder in filter(None, (route.output, route.archive)):
         remove_stale(folder, recursive=True)
 
@@ -37,7 +34,18 @@ def recover(watch: Watch) -> None:
     if config.retry_failed:
         journal.requeue(State.FAILED, due)
     for entry in journal.in_state(State.RUNNING):
+        take_up(watch, entry)
+
+
+def take_up(watch: Watch, entry: Entry) -> None:
+    """Settle the entry of a file whose process died. Its staging folder must be untouched."""
+    if entry.state is State.RUNNING:
         _count_death(watch, entry)
+        return
+    is_done = entry.state is not State.RENAMING or _was_renamed(watch, entry)
+    # With its checksum, it waits only to be archived.
+    checksum = entry.checksum if is_done else None
+    watch.journal.put(entry._replace(state=State.WAITING, due=0, stage=None, checksum=checksum))
 
 
 def forget_absent(watch: Watch) -> Iterator[None]:

@@ -1,5 +1,8 @@
 """A plugin that misbehaves on cue. The harness installs it for the daemons that it starts."""
 
+import errno
+import itertools
+import multiprocessing
 import os
 import signal
 import time
@@ -11,6 +14,8 @@ from srflow.upscaler import Upscaler
 
 #: Pictures of these widths kill the process, or wait for a file named gate-open.
 DEADLY_WIDTH, GATED_WIDTHS = 13, (17, 5001)
+
+_helper_commits = itertools.count()
 
 
 def die():
@@ -43,6 +48,17 @@ def commit_and_die(stage, *, commit=Stage.commit, **options):
     die()
 
 
+def commit_in_helper(stage, *, commit=Stage.commit, **options):
+    call = next(_helper_commits)
+    if call == 1:
+        raise OSError(errno.ENOSPC, "No space left")
+    if call == 3:
+        die()
+    commit(stage, **options)
+
+
 Upscaler.strips = strips_after_gate
 if "DIE" in os.environ:
     Stage.commit = commit_and_die
+if "FAULTY_HELPER" in os.environ and multiprocessing.parent_process():
+    Stage.commit = commit_in_helper

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from daemon.harness import is_output_of, put, status, tree
+from daemon.harness import is_output_of, put, status, tree, until
 
 KILLED = -signal.SIGKILL
 FROZEN = Path(__file__).with_name("journal-v1.sqlite")
@@ -53,6 +53,21 @@ def test_kills_in_a_burst(start, once):
     take_outputs()
     assert taken == dict.fromkeys(expected, 1)
     assert tree("in-upscaled") == []
+
+
+def test_a_burst_gets_a_helper_process_whose_faults_lose_nothing(start):
+    daemon, expected = start("--threads", "2", FAULTY_HELPER="1").wait_for("watching"), {}
+
+    def feed_until_the_helper_dies():
+        for number in range(len(expected), len(daemon.events("done")) + 80):
+            expected[f"{number}.png"] = put(f"in/{number}.png", number)
+        return "A helper process died" in daemon.log
+
+    until(feed_until_the_helper_dies)
+    daemon.wait_for("done", len(expected)).stop()
+    assert {event["reason"] for event in daemon.events("retrying")} == {"No space left"}
+    assert daemon.names("done") == tree("in-upscaled") == sorted(expected)
+    assert all(is_output_of(f"in-upscaled/{name}", expected[name]) for name in expected)
 
 
 @pytest.mark.parametrize(("moment", "redone"), [("before", ["a.png"]), ("after", [])])
