@@ -16,10 +16,10 @@ from skimage import data
 from srflow.options import SOURCE_KINDS
 from srflow.planes import resize
 from srflow.probe import Probe, network
-from srflow.probe.recipe import fitting
-from srflow.probe.recipe.__main__ import main as recipe
 from srflow.probe.sample import Sample
 from srflow.raster import describe_array
+from srflow_models.probe_recipe import fitting
+from srflow_models.probe_recipe.__main__ import main as recipe
 
 PHOTOS = {name: getattr(data, name)() for name in ("astronaut", "camera", "coffee", "rocket")}
 OTHERS = {name: getattr(data, name)() for name in ("brick", "chelsea", "coins", "grass", "gravel")}

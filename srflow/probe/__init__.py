@@ -3,7 +3,6 @@
 A file that streams offers nothing else, so arrays are judged the same way.
 """
 
-import functools
 import math
 from typing import Any
 
@@ -26,14 +25,18 @@ class Probe:
 
     def __init__(self, raster: Raster, pixels: Pixels) -> None:
         self.raster, self._pixels = raster, pixels
+        self._head: NDArray[Any] | None = None
 
-    @functools.cached_property
+    @property
     def head(self) -> NDArray[Any]:
         """The first rows, ``(rows, width, bands)``."""
-        height, width, bands = self.raster.shape
-        budget = min(_MOST_PIXELS, _MOST_BYTES // (bands * self.raster.dtype.itemsize))
-        rows = min(height, max(budget // width, _FEWEST_ROWS))
-        return np.asarray(self._pixels[0:rows, 0:width])
+        # On Python 3.11, `cached_property` would make all threads' images wait for one lock.
+        if self._head is None:
+            height, width, bands = self.raster.shape
+            budget = min(_MOST_PIXELS, _MOST_BYTES // (bands * self.raster.dtype.itemsize))
+            rows = min(height, max(budget // width, _FEWEST_ROWS))
+            self._head = np.asarray(self._pixels[0:rows, 0:width])
+        return self._head
 
     def source(self) -> str:
         """Return the kind of source that the image seems to be."""

@@ -10,19 +10,20 @@ from srflow.probe import compression, network
 from srflow.probe.sample import Sample
 from srflow.raster import Raster
 
-#: dB over bicubic, for an image of each of `network.KINDS` (rows) and each choice (columns).
+#: The dB that `jor` gains over bicubic on photographs that the network was not trained on, for
+#: each of `network.KINDS` (rows) and each choice (columns).
 _GAINS = np.array(
     [
-        [1.7, 1.55, 0.4, -0.5, 0.9],
-        [1.1, 1.45, 0.7, -2.0, 0.8],
-        [-2.3, -0.5, 0.8, -5.0, -0.4],
-        [0.7, 0.6, 0.2, 2.0, 0.5],
-        [0.1, 0.2, 0.2, -1.0, 0.8],
+        [2.7, 2.3, 0.9, 0.1, 1.4],
+        [1.8, 2.2, 0.9, -0.7, 1.2],
+        [-2.0, -0.2, 0.8, -3.8, 0.0],
+        [1.5, 1.4, 0.5, 4.0, 1.1],
+        [0.3, 0.6, 0.5, -1.5, 1.2],
     ]
 )
 
-#: The weight of each kind before any pixel is seen. A clean image must seldom lose its due.
-_PRIOR = np.array([1, 0.05, 0.03, 0.03, 0.03])
+#: The weight of each kind before any pixel is seen. They keep false alarms on clean images rare.
+_PRIOR = np.array([1, 0.03, 0.06, 0.025, 0.02])
 
 
 def judge_source(raster: Raster, read_head: Callable[[], NDArray[Any]]) -> str:
@@ -44,5 +45,5 @@ def judge_source(raster: Raster, read_head: Callable[[], NDArray[Any]]) -> str:
     if edges.are_hard():
         return "aliased"
     kind = network.KINDS[int(np.argmax(network.likelihoods(edges) * _PRIOR @ _GAINS))]
-    # Fine compression keeps the jaggies, and sharpening those does more harm than it has done.
+    # Fine compression keeps the jaggies, which the regressors for JPEG would sharpen.
     return kind if kind == "aliased" or not compressed else compressed

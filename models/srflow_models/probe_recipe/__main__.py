@@ -8,8 +8,8 @@ from threadpoolctl import threadpool_limits
 
 from srflow.evaluation import image_files, read_luma
 from srflow.probe.network import WEIGHTS_FILE
-from srflow.probe.recipe.examples import Originals
-from srflow.probe.recipe.fitting import Examples, fit
+from srflow_models.probe_recipe.examples import Originals
+from srflow_models.probe_recipe.fitting import Examples, fit
 
 #: Every fifth file is left out, to set the decision rule by.
 _HELD_OUT = 5

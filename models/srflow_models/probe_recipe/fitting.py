@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from srflow.probe.network import FEWEST_WINDOWS, KINDS, Weights, activations
-from srflow.probe.recipe.examples import Originals
 from srflow.probe.sample import WINDOW, Sample
 from srflow.raster import describe_array
+from srflow_models.probe_recipe.examples import Originals
 
 _WIDTHS = 48, 32, 48
 _SHARES = np.array([0.36, 0.2, 0.2, 0.14, 0.1])  # Of `KINDS` among the examples.

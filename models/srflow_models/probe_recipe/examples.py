@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter, rotate
 
 from srflow.planes import crop_to_multiple, resize
-from srflow.probe.recipe import artwork
+from srflow.training import artwork
 from srflow.training.degradation import Degradation, Mixture, draw
 
 Plane = NDArray[Any]  # float32, from 0 to 1.

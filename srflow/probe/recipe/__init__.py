@@ -1,1 +1,0 @@
-"""Rebuild the probe's network: ``python -m srflow.probe.recipe FOLDER``."""
