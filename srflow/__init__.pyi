@@ -13,6 +13,7 @@ from .errors import UsageError as UsageError
 from .evaluation import evaluate as evaluate
 from .formats import FileOptions as FileOptions
 from .hookspecs import hookimpl as hookimpl
+from .jobs import Result as Result
 from .jobs import upscale_file as upscale_file
 from .method import Method as Method
 from .model import Layer as Layer

@@ -1,16 +1,14 @@
 """Choose the models and put the stages in order for one image."""
 
+import dataclasses
 import functools
 import itertools
 import math
 import threading
 import weakref
 from collections.abc import Sequence
-from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
-
-import numpy as np
 
 from srflow import stages
 from srflow.errors import ModelError, UsageError
@@ -18,10 +16,13 @@ from srflow.method import Method
 from srflow.model import Layer, Model
 from srflow.options import Options
 from srflow.pipeline import Pipeline
-from srflow.raster import Raster
-from srflow.registry import get_method, method_names
+from srflow.raster import Raster, white
+from srflow.registry import get_method, method_names, plugins
 from srflow.srm import load_model
 from srflow.stages import Stage
+from srflow.stages.base import Zoom
+
+_KEPT = 16
 
 _built: weakref.WeakKeyDictionary[Layer, dict[Method, Sequence[Stage]]] = (
     weakref.WeakKeyDictionary()
@@ -29,7 +30,7 @@ _built: weakref.WeakKeyDictionary[Layer, dict[Method, Sequence[Stage]]] = (
 _building = threading.Lock()
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class Passes:
     """A method, and the models that it applies one after the other."""
 
@@ -86,14 +87,29 @@ def layer_stages(method: Method, model: Model, source: str) -> list[Stage]:
 
 
 def assemble(
-    raster: Raster, target: Raster, passes: Passes, source: str, gain: float
-) -> list[Stage]:
-    """Return the stages from ``pixels`` to ``output``."""
+    raster: Raster, target: Raster, options: Options, passes: Passes, source: str, gain: float
+) -> Pipeline:
+    """Return the pipeline from ``pixels`` to ``output``, after the plugins have had their say."""
     enlargement = Fraction(target.height, raster.height), Fraction(target.width, raster.width)
+    any_size = dataclasses.replace(raster, height=0, width=0, jpeg_table=None)
+    chain = list(_standard_stages(any_size, enlargement, passes, source, gain))
+    plugins().hook.srflow_stages(stages=chain, raster=raster, options=options)
+    return _pipeline(tuple(chain))
+
+
+# Images of one kind share a pipeline: for a thumbnail, making one takes as long as running it.
+_pipeline = functools.lru_cache(maxsize=_KEPT)(Pipeline)
+
+
+@functools.lru_cache(maxsize=_KEPT)
+def _standard_stages(
+    raster: Raster, enlargement: Zoom, passes: Passes, source: str, gain: float
+) -> list[Stage]:
+    opaque = white(raster.dtype) if raster.alpha else None
     chain: list[Stage] = [stages.ToFloat()]
     for number, model in enumerate(passes.models):
         chain += [
-            stages.ColourSplit(rgb=raster.rgb, gain=gain),
+            stages.ColourSplit(rgb=raster.rgb, gain=gain, opaque=opaque),
             stages.Gradients(),
             # The first pass leaves a clean image, whatever it was given.
             *layer_stages(passes.method, model, "clean" if number else source),
@@ -105,8 +121,7 @@ def assemble(
         rest = enlargement[0] / reached, enlargement[1] / reached
         chain.append(stages.Bicubic(rest, writes="image"))
 
-    if raster.alpha:
-        opaque = 1 if raster.dtype.kind == "f" else np.iinfo(raster.dtype).max
+    if opaque is not None:
         premultiplied = raster.alpha == "premultiplied"
         chain.insert(1, stages.RevealColour(_reach(chain), opaque, premultiplied=premultiplied))
         chain.append(stages.FinishAlpha(enlargement, opaque, premultiplied=premultiplied))

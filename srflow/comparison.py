@@ -18,7 +18,7 @@ from srflow.evaluation import protocol_luma
 from srflow.metrics import psnr
 from srflow.options import Options
 from srflow.planes import crop_to_multiple, resize
-from srflow.raster import Raster
+from srflow.raster import Raster, white
 
 _CROP = 96  # Output pixels.
 _ZOOM = 3
@@ -82,8 +82,7 @@ def _score(raster: Raster, truth: NDArray[Any] | None, output: NDArray[Any]) -> 
         raise UsageError(
             f"the truth is {truth.dtype} {truth.shape}, the output {output.dtype} {output.shape}"
         )
-    peak = 1 if raster.dtype.kind == "f" else np.iinfo(raster.dtype).max
-    return psnr(protocol_luma(raster, truth), protocol_luma(raster, output), peak)
+    return psnr(protocol_luma(raster, truth), protocol_luma(raster, output), white(raster.dtype))
 
 
 def busiest_places(pixels: NDArray[Any], count: int) -> list[tuple[int, int]]:
@@ -126,10 +125,9 @@ def _crop(pixels: NDArray[Any], x: int, y: int) -> NDArray[Any]:
     return pixels[top : top + _CROP, left : left + _CROP]
 
 
-def _for_display(raster: Raster, crop: NDArray[Any], black: float, white: float) -> Image.Image:
-    shown = (np.nan_to_num(crop[..., : 3 if raster.rgb else 1]) - black) / (white - black or 1)
+def _for_display(raster: Raster, crop: NDArray[Any], low: float, high: float) -> Image.Image:
+    shown = (np.nan_to_num(crop[..., : 3 if raster.rgb else 1]) - low) / (high - low or 1)
     if raster.alpha:
-        opaque = 1 if raster.dtype.kind == "f" else np.iinfo(raster.dtype).max
-        shown = 1 + (shown - 1) * (crop[..., -1:] / opaque)
+        shown = 1 + (shown - 1) * (crop[..., -1:] / white(raster.dtype))
     levels = np.rint(np.broadcast_to(shown, (*crop.shape[:2], 3)).clip(0, 1) * 255)
     return Image.fromarray(levels.astype(np.uint8).repeat(_ZOOM, 0).repeat(_ZOOM, 1))

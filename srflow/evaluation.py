@@ -19,7 +19,7 @@ from srflow.jobs import find_images
 from srflow.metrics import psnr, ssim
 from srflow.options import Options
 from srflow.planes import crop_to_multiple, resize
-from srflow.raster import Raster, describe_array
+from srflow.raster import Raster, describe_array, white
 from srflow.stages.colour import LUMA_WEIGHTS
 
 _SMALLEST_SCORED = 11
@@ -106,7 +106,7 @@ def protocol_luma(raster: Raster, pixels: NDArray[Any]) -> NDArray[Any]:
     """Return MATLAB's studio-range Y in the image's own type, or a grey image as it is."""
     if not raster.rgb:
         return pixels[..., 0]
-    luma = pixels[..., :3] @ LUMA_WEIGHTS * (219 / 255) + 16 / 255 * _peak(raster.dtype)
+    luma = pixels[..., :3] @ LUMA_WEIGHTS * (219 / 255) + 16 / 255 * white(raster.dtype)
     return np.asarray(luma if raster.dtype.kind == "f" else np.floor(luma + 0.5), raster.dtype)
 
 
@@ -114,7 +114,7 @@ def score(truth: NDArray[Any], options: Options) -> Score:
     """Score one ``(rows, columns)`` luma. Its reduction is not rounded; the result is."""
     if (scale := int(options.scale or 0)) < 2 or scale != options.scale:
         raise UsageError(f"the protocol needs a whole scale of at least 2, not {options.scale}")
-    truth, peak = crop_to_multiple(truth, scale), _peak(truth.dtype)
+    truth, peak = crop_to_multiple(truth, scale), white(truth.dtype)
     if min(truth.shape) < _SMALLEST_SCORED + 2 * scale:
         raise ImageError(f"{truth.shape[1]} x {truth.shape[0]} pixels are too few to score")
     small = resize(truth.astype(np.float64), Fraction(1, scale))[..., None]
@@ -131,7 +131,3 @@ def score(truth: NDArray[Any], options: Options) -> Score:
 def _array_luma(array: NDArray[Any]) -> NDArray[Any]:
     raster = describe_array(array.shape, array.dtype)
     return protocol_luma(raster, array.reshape(raster.shape))
-
-
-def _peak(dtype: np.dtype[Any]) -> float:
-    return 1.0 if dtype.kind == "f" else float(np.iinfo(dtype).max)

@@ -79,14 +79,14 @@ class Method:
         """Return where the shipped model of a scale would be."""
         return self.models / f"{self.name}_x{scale}.srm" if self.models else None
 
-    @property
+    @functools.cached_property
     def shipped_scales(self) -> tuple[int, ...]:
         """The scales that have a shipped model."""
         return tuple(s for s in MODEL_SCALES if (path := self.model_path(s)) and path.is_file())
 
     def shipped(self, scale: int) -> Model:
         """Return the shipped model of one of `shipped_scales`."""
-        return _load_shipped(self.model_path(scale), self.name)
+        return _load_shipped(self, scale)
 
     @property
     def summary(self) -> str:
@@ -108,6 +108,8 @@ class BicubicMethod(Method):
 
 
 @functools.cache
-def _load_shipped(path: Path, name: str) -> Model:
+def _load_shipped(method: Method, scale: int) -> Model:
+    if (path := method.model_path(scale)) is None:
+        raise ModelError(f"the method {method.name!r} ships no model")
     model = load_model(path)  # Related methods may share a file.
-    return Model(name, model.scale, model.layers, model.training)
+    return Model(method.name, model.scale, model.layers, model.training)

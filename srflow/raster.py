@@ -75,3 +75,8 @@ def describe_array(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Raster:
     has_alpha = bands in (2, 4) and dtype.kind != "i"
     native = dtype.newbyteorder("=")
     return Raster(height, width, bands, native, bands in (3, 4), "straight" if has_alpha else None)
+
+
+def white(dtype: np.dtype[Any]) -> float:
+    """Return the value of white, and of full alpha: an integer type's largest, or 1."""
+    return 1.0 if dtype.kind == "f" else float(np.iinfo(dtype).max)

@@ -13,11 +13,10 @@ from srflow.options import MAX_SCALE, Options
 from srflow.pipeline import Pipeline
 from srflow.probe import Probe
 from srflow.raster import Pixels, Raster
-from srflow.registry import plugins
 from srflow.tiling import Tiler
 
 #: The side of a tile at the last pass's input. Larger ones gain nothing but outgrow the caches.
-_TILE = 256
+_TILE = 192
 _LARGEST_TILE = 1024
 
 
@@ -78,15 +77,12 @@ class Upscaler:
 
     def _build(self) -> Tiler:
         raster, options, passes = self.raster, self.options, self._passes()
-        stages = assemble(raster, self.output, passes, self.source, self._gain)
-        plugins().hook.srflow_stages(stages=stages, raster=raster, options=options)
+        pipeline = assemble(raster, self.output, options, passes, self.source, self._gain)
         planes = raster.bands - 2 * raster.rgb
         load = math.prod(model.scale for model in passes.models[:-1]) * math.sqrt(planes)
         side = min(options.tile or max(_TILE / load, 16), max(_LARGEST_TILE / load, 16))
         side = math.ceil(side * self._scale)
-        return Tiler(
-            Pipeline(stages), raster, self.output, side, options.edges, options.thread_count
-        )
+        return Tiler(pipeline, raster, self.output, side, options.edges, options.thread_count)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_built": None}

@@ -50,6 +50,8 @@ class _ToStderr(logging.Handler):
 def main() -> None:
     """Upscale images faithfully, fast, and at any size."""
     atexit.register(gc.freeze)  # A last collection would add a fifth to a small file's time.
+    logging.captureWarnings(True)  # A decoder's remarks would only repeat srflow's own message.
+    logging.getLogger().addHandler(logging.NullHandler())
     logger = logging.getLogger("srflow")
     logger.setLevel(logging.INFO)
     logger.handlers = [_ToStderr()]

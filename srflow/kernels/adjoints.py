@@ -126,10 +126,12 @@ def descend(
     inverses: NDArray[np.float32],
     rates: NDArray[np.float32],
     inertia: np.float32,
+    limit: float,
     first: int,
     stop: int,
     velocity: NDArray[np.float32],
     weights: NDArray[np.float32],
+    energies: NDArray[np.float64],
 ) -> None:
     """Take a preconditioned step with momentum, for the regressors from `first` to `stop`.
 
@@ -142,10 +144,15 @@ def descend(
     rates : (chunks, PATCH, LANES) float32
         The step size, which is zero in the padding lanes.
     inertia : float32
+    limit : float
+        A velocity with more energy, ``v' inverse v``, is slowed down to this.
     velocity, weights : (regressors, chunks, d, PATCH, LANES) float32
+    energies : (regressors, chunks) float64
+        Receives each velocity's energy.
     """
     _, chunks, depth = weights.shape[:3]
     size = depth * COLUMN
+    direction, lanes = np.empty(size, np.float32), np.empty(COLUMN, np.float32)
     for regressor in range(first, stop):
         for chunk in range(chunks):
             matrix = (regressor * chunks + chunk) * size
@@ -155,13 +162,32 @@ def descend(
                 pull = simd.line(pulls, part * weights.size + matrix, size)
                 for i in range(size):
                     speed[i] += pull[i]
-            rate = simd.load(rates, chunk * COLUMN, 0, COLUMN)
+
             for row in range(0, depth, GROUP):
                 inputs = simd.steps(row, depth, depth, GROUP)
-                step = simd.zeros(weights, GROUP, COLUMN)
+                total = simd.zeros(weights, GROUP, COLUMN)
                 for j in range(depth):
                     factors = simd.splat(inverses, inputs, regressor * depth**2 + j, COLUMN, 1)
-                    step = simd.multiply_add(factors, simd.load(speed, 0, j * COLUMN, COLUMN), step)
-                rows = simd.steps(row, depth, COLUMN, GROUP)
-                before = simd.load(weights, rows, matrix, COLUMN)
-                simd.store(weights, rows, matrix, simd.multiply_add(step, rate, before))
+                    total = simd.multiply_add(
+                        factors, simd.load(speed, 0, j * COLUMN, COLUMN), total
+                    )
+                simd.store(direction, simd.steps(row, depth, COLUMN, GROUP), 0, total)
+
+            energy = simd.zeros(weights, 1, COLUMN)
+            for at in range(0, size, COLUMN):
+                step = simd.load(direction, 0, at, COLUMN)
+                energy = simd.multiply_add(step, simd.load(speed, 0, at, COLUMN), energy)
+            simd.store(lanes, 0, 0, energy)
+            energies[regressor, chunk] = lanes.sum()
+            if energies[regressor, chunk] > limit:
+                brake = np.float32(np.sqrt(limit / energies[regressor, chunk]))
+                speed *= brake
+                direction *= brake
+
+            rate = simd.load(rates, chunk * COLUMN, 0, COLUMN)
+            for at in range(0, size, COLUMN):
+                step, before = (
+                    simd.load(direction, 0, at, COLUMN),
+                    simd.load(weights, matrix, at, COLUMN),
+                )
+                simd.store(weights, matrix, at, simd.multiply_add(step, rate, before))

@@ -108,6 +108,7 @@ def project(
     """
     _, chunks, depth = weights.shape[:3]
     patch_rows = (0, row_length, 2 * row_length)
+    registers = simd.steps(0, PATCH, LANES, PATCH)
     members = simd.steps(0, GROUP, 2, GROUP)
     start = 0
     for regressor in range(len(ends)):
@@ -124,6 +125,8 @@ def project(
 
                 total = simd.zeros(detail, GROUP, COLUMN)
                 for feature in range(depth):
+                    if group == start:  # Meanwhile, fetch the next matrix.
+                        simd.prefetch(weights, registers, matrix + (depth + feature) * COLUMN)
                     values = simd.splat(features, sources, feature, COLUMN, 1)
                     weight = simd.load(weights, matrix, feature * COLUMN, COLUMN)
                     total = simd.multiply_add(values, weight, total)

@@ -26,17 +26,25 @@ class ColourSplit(Stage):
         Whether the first three bands are red, green and blue.
     gain : float
         Multiplies the planes.
+    opaque : float, optional
+        The largest alpha, if the last band is alpha. It is left out of a tile that is wholly clear
+        or wholly opaque, where `FinishAlpha` would discard its detail.
     """
 
     reads = {"image": 0}
     writes = "luma"
 
-    def __init__(self, *, rgb: bool = False, gain: float = 1.0) -> None:
-        self.rgb, self.gain = rgb, gain
+    def __init__(
+        self, *, rgb: bool = False, gain: float = 1.0, opaque: float | None = None
+    ) -> None:
+        self.rgb, self.gain, self.opaque = rgb, gain, opaque
 
     def __call__(self, tile: Tile) -> NDArray[Any]:
         """Return ``(planes, rows, columns)`` in the image's type."""
         image = with_contiguous_rows(tile["image"])
+        level = image[-1, 0, 0]
+        if self.opaque is not None and level in (0, self.opaque) and (image[-1] == level).all():
+            image = image[:-1]
         if not self.rgb:
             return image if self.gain == 1 else image * self.gain
         luma = tile.empty((len(image) - 2, *image.shape[1:]), image.dtype)
@@ -67,7 +75,7 @@ class ColourMerge(Stage):
         image, detail = with_contiguous_rows(tile["enlarged"]), tile["detail"]
         scale, shared = self.scale, 3 if self.rgb else 1
         planes = len(image) - shared + 1
-        if detail.ndim != 4 or len(detail) != planes or detail.shape[3] < scale**2:
+        if detail.ndim != 4 or len(detail) > planes or detail.shape[3] < scale**2:
             raise PluginError(
                 f"'detail' must have the shape ({planes}, rows, columns, {scale**2}), "
                 f"not {detail.shape}"

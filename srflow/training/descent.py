@@ -3,6 +3,7 @@
 A *pull* is minus the gradient of the error.
 """
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -27,6 +28,7 @@ PARTS = 4
 
 _RATE = 0.1  # Of a Newton step. The noise of fresh crops allows no more.
 _INERTIA = 0.9
+_MOST_ENERGY = 20  # Times the median regressor's.
 _DAMPING = 0.15  # The share of the mean X'X that steadies regressors with few patches.
 
 
@@ -101,6 +103,7 @@ class LayerFit:
         self._velocity = aligned_copy(np.zeros_like(weights))
         self._used_lanes = in_registers(np.ones((1, 1, 9 * projection.channels), np.float32))[0]
         self._inverses = np.empty(0, np.float32)
+        self._energies, self._limit = np.zeros(weights.shape[:2]), math.inf
 
     def curvature(self, record: Record, emphasis: NDArray[np.float32]) -> list[NDArray[Any]]:
         """Return what `calibrate` needs of one part, whose crops have the weights `emphasis`."""
@@ -163,8 +166,13 @@ class LayerFit:
         weights = self.projection.weights
         first, stop = (len(weights) * i // PARTS for i in (part, part + 1))
         rates = self._used_lanes * np.float32(pace * _RATE * (1 - _INERTIA))
-        moves = self._pulls, self._inverses, rates, np.float32(_INERTIA)
-        adjoints.descend(*moves, first, stop, self._velocity, weights)
+        moves = self._pulls, self._inverses, rates, np.float32(_INERTIA), self._limit
+        adjoints.descend(*moves, first, stop, self._velocity, weights, self._energies)
+
+    def restrain(self) -> None:
+        """Keep the next step of any regressor within a multiple of the typical one."""
+        if self._energies.any():
+            self._limit = _MOST_ENERGY * float(np.median(self._energies[self._energies != 0]))
 
     def step_features(self, pace: float) -> None:
         """Move the filters and the selector, if they learn."""

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from srflow.buffers import Workspace
+from srflow.errors import TrainingError
 from srflow.method import Method
 from srflow.model import Layer
 from srflow.pipeline import Pipeline
@@ -80,6 +81,8 @@ def joint_fit(
             list(pool.map(functools.partial(fit.step, now), range(PARTS)))
             for learner in learners:
                 learner.step_features(now)
+                if len(learners) > 1:  # Later layers would amplify the jolt of an unusual crop.
+                    learner.restrain()
             data.progress("Joint fit", step + 1, steps)
     return [learner.result() for learner in learners]
 
@@ -128,4 +131,6 @@ class _JointFit:
         error = crops.missing - detail[..., : crops.missing.shape[3]]
         # PSNR is a mean of logarithms, so a smooth image counts as much as a rough one.
         squares = np.einsum("nyxc,nyxc->n", error, error) / np.float32(error[0].size)
+        if not np.isfinite(squares).all():
+            raise TrainingError("the joint fit diverged; try fewer layers or regressors")
         return record, error, (squares + np.float32(_ERROR_FLOOR**2))[:, None, None, None] ** -0.5

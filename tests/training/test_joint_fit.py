@@ -72,14 +72,19 @@ def test_the_filters_adjoints_keep_inner_products(rng):
     assert np.vdot(on_filters, filters) == pytest.approx(expected, rel=1e-3)
 
 
-def test_a_step_is_preconditioned_momentum(rng):
-    weights, velocity, *pulls = normal(rng, 4, 3, 6, 81)
-    inverses, packed = normal(rng, 3, 6, 6), in_registers(weights)
-    rates = in_registers(np.full((1, 1, 81), 0.5, np.float32))[0]
+@pytest.mark.parametrize("limit", [np.inf, 1.0])
+def test_a_step_is_preconditioned_momentum_within_a_limit(rng, limit):
+    weights, velocity, *pulls = normal(rng, 4, 3, 6, 18)
+    roots, packed = normal(rng, 3, 6, 6), in_registers(weights)
+    inverses, energies = roots @ roots.mT, np.zeros((3, 1))
+    rates = in_registers(np.full((1, 1, 18), 0.5, np.float32))[0]
     moves = np.array([in_registers(pull) for pull in pulls]), inverses, rates, np.float32(0.9)
-    adjoints.descend(*moves, 1, 3, in_registers(velocity), packed)
-    weights[1:] += 0.5 * (inverses @ (0.9 * velocity + sum(pulls)))[1:]
-    np.testing.assert_allclose(packed, in_registers(weights), atol=1e-5)
+    adjoints.descend(*moves, limit, 1, 3, in_registers(velocity), packed, energies)
+    for i in (1, 2):
+        speed = 0.9 * velocity[i] + sum(pulls)[i]
+        assert energies[i, 0] == pytest.approx(np.vdot(speed, inverses[i] @ speed), rel=1e-4)
+        weights[i] += 0.5 * inverses[i] @ speed * min(np.sqrt(limit / energies[i, 0]), 1)
+    np.testing.assert_allclose(packed, in_registers(weights), atol=1e-4)
 
 
 def test_each_thing_that_learns_adds_to_the_gain(data):
