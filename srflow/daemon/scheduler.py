@@ -10,14 +10,13 @@ from pathlib import Path
 from srflow.daemon.journal import Entry, State
 from srflow.daemon.upkeep import DEATHS_UNTIL_ALONE
 from srflow.daemon.watch import Watch
+from srflow.jobs.batch import MOST_AT_ONCE
 from srflow.jobs.job import Job
 
 #: Files queue in lanes by their output's pixels, so that none waits for a far larger one. The
 #: first lane runs files side by side, and each of the others one file on all cores.
 _LANE_LIMITS = (100_000_000, 500_000_000)
 _LANES = range(len(_LANE_LIMITS) + 1)
-#: More small files at once would only take memory and wait for the interpreter's lock.
-_MOST_SMALL_FILES = 8
 _SECONDS_BEHIND_NAMESAKE = 0.1
 _LONGEST_WAIT = 3600.0
 
@@ -43,7 +42,7 @@ class Scheduler:
 
     def __init__(self, watches: Sequence[Watch], threads: int, stopping: threading.Event) -> None:
         self._watches, self._stopping = watches, stopping
-        self._small_slots = min(threads, _MOST_SMALL_FILES)
+        self._small_slots = min(threads, MOST_AT_ONCE)
         self._threads_per_slot = threads // self._small_slots
         self._changed = threading.Condition()
         self._running: dict[Path, Task] = {}

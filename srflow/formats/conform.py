@@ -69,11 +69,13 @@ def _lost_metadata(page: OutputPage, target: Format) -> list[str]:
     metadata, is_tiff = page.metadata, target.name == "TIFF"
     tags = metadata.georeference.tags if metadata.georeference else {}
     is_calibrated = is_ome(metadata.description) or is_imagej(metadata.description)
+    has_palette = metadata.colormap is not None
     losses = {
         "its ICC profile": Holds.PROFILE not in target.holds and metadata.icc,
         "its EXIF or XMP": Holds.METADATA not in target.holds and (metadata.exif or metadata.xmp),
         "its gamma or colour space": target.name != "PNG" and metadata.needs_colour_chunks,
         "its coordinate system": not is_tiff and geo.KEYS in tags,
+        "its palette": Holds.ANY_BANDS in target.holds and not is_tiff and has_palette,
         "its no-data value": Holds.ANY_BANDS not in target.holds and page.raster.nodata is not None,
         "its OME or ImageJ settings": Holds.PAGES not in target.holds and is_calibrated,
     }

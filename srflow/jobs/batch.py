@@ -16,7 +16,7 @@ from srflow.jobs.runner import attempt_job
 #: Larger ones run alone on all threads, which bounds the memory.
 _SMALL_FILE_BYTES = 4 << 20
 #: More files at once would only take memory and wait for the interpreter's lock.
-_MOST_LANES = 8
+MOST_AT_ONCE = 8
 
 #: Called on any thread with a job, its output pixels that are done, and their total.
 BatchProgress = Callable[[Job, int, int], object]
@@ -36,7 +36,7 @@ def run_batch(jobs: Sequence[Job], *, progress: BatchProgress | None = None) -> 
         (small if input_bytes(job) < _SMALL_FILE_BYTES else large).append(job)
     if small:
         yield from _run(
-            small, min(len(small), small[0].options.thread_count, _MOST_LANES), progress
+            small, min(len(small), small[0].options.thread_count, MOST_AT_ONCE), progress
         )
     yield from _run(large, 1, progress)
 

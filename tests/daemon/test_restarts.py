@@ -108,6 +108,16 @@ def test_a_second_daemon_is_refused_unless_its_output_differs(start, once):
     once("-o", "other")
 
 
+def test_old_history_is_dropped_only_where_input_and_output_have_both_left(once):
+    put("in/kept.png"), put("in/taken.png")
+    once("--archive", "old")
+    Path("in-upscaled/taken.png").unlink()
+    with closing(sqlite3.connect(status()["journal"])) as database, database:
+        database.execute("UPDATE files SET updated = updated - 31 * 24 * 3600")
+    once()
+    assert [each["path"] for each in status()["files"]] == ["kept.png"]
+
+
 def test_the_first_journal_format_still_opens_whole(once):
     Path("in").mkdir()
     once()
