@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Self
 
 import click
 
-from srflow.jobs.batch import input_bytes
 from srflow.jobs.job import Job, Result
 
 if TYPE_CHECKING:
@@ -53,6 +52,8 @@ class Report:
     """
 
     def __init__(self, jobs: Sequence[Job], *, as_json: bool) -> None:
+        from srflow.jobs.batch import input_bytes  # `printable` must not cost the engine's import.
+
         self.failures: list[Result] = []
         self._as_json, self._file_count = as_json, len(jobs)
         self._statuses: Counter[str] = Counter()
