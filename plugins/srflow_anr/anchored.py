@@ -116,11 +116,13 @@ class AdjustedAnchored(srflow.Method):
         from srflow_anr.learning import adjusted_regressors, learn_dictionary
 
         training.require_positive(neighbours=neighbours, ridge=ridge)
-        stored = learn_dictionary(data, atoms)
-        pool = training.PatchPool(data, stored.bank, samples, pyramid=pyramid)
-        regressors = adjusted_regressors(data, pool, stored.atoms, neighbours, ridge)
-        layers = [srflow.Layer(stored.bank, regressors, {"atoms": stored.layer().arrays["atoms"]})]
-        return training.joint_fit(self, layers, data, patches=joint) if joint else layers
+        dictionary = learn_dictionary(data, atoms)
+        pool = training.PatchPool(data, dictionary.bank, samples, pyramid=pyramid)
+        regressors = adjusted_regressors(data, pool, dictionary.atoms, neighbours, ridge)
+        layers = [
+            srflow.Layer(dictionary.bank, regressors, {"atoms": dictionary.layer().arrays["atoms"]})
+        ]
+        return training.joint_fit(self, layers, data, patches=joint, pace=3) if joint else layers
 
     def load(self, layer: srflow.Layer) -> NearestAtom:
         """Return the search among the layer's atoms."""

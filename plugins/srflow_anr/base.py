@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 #: The authors' number of atoms.
 ATOMS = 1024
 
-#: Bounds `neighbours`, whose cube is the work for each patch, and `ridge`, which is near 0.01.
+#: Bounds `neighbours`, with which the work and memory for each patch grow, and `ridge`.
 _LARGEST_SETTING = 1024
 
 

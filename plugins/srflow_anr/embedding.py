@@ -68,6 +68,12 @@ class Zeyde(Coder):
 class Embedding(Coder):
     """Codes a patch over its nearest atoms, or over its nearest training samples."""
 
+    def train(
+        self, data: TrainingSet, *, atoms: int = ATOMS, samples: int = 0, neighbours: int = 24
+    ) -> list[srflow.Layer]:
+        """Learn a dictionary of `atoms`, or keep that many `samples` in its place."""
+        return self.learn(data, atoms, samples, neighbours=neighbours)
+
     @abstractmethod
     def weigh(self, layer: srflow.Layer, atoms: Vectors, found: Any, features: Vectors) -> Code:
         """Return the code of ``(n, d)`` features over the ``(n, k)`` atoms found for them."""
@@ -106,12 +112,6 @@ class NonNegative(Embedding):
 
     name = "ne-nnls"
 
-    def train(
-        self, data: TrainingSet, *, atoms: int = ATOMS, samples: int = 0, neighbours: int = 24
-    ) -> list[srflow.Layer]:
-        """Learn a dictionary of `atoms`, or keep that many `samples` in its place."""
-        return self.learn(data, atoms, samples, neighbours=neighbours)
-
     def weigh(self, layer: srflow.Layer, atoms: Vectors, found: Any, features: Vectors) -> Code:
         """Return the weights of non-negative least squares."""
         from srflow_anr.coding import non_negative
@@ -119,7 +119,7 @@ class NonNegative(Embedding):
         return non_negative(atoms, found, features)
 
 
-class LocallyLinear(NonNegative):
+class LocallyLinear(Embedding):
     """Neighbour embedding with weights that sum to 1 (Chang et al. 2004)."""
 
     name = "ne-lle"

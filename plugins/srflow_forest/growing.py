@@ -28,7 +28,8 @@ class Sapling:
         self.rows = {0: np.arange(count)}
         self.regressors: dict[int, NDArray[np.float32]] = {}
         self._rule, self._rng = rule, rng
-        self._splits: dict[int, tuple[int, int, float, int]] = {}
+        # For each inner node: its two features, its threshold and its left child.
+        self._splits: dict[int, tuple[int, int, np.float32, int]] = {}
 
     def deepen(self, patches: Patches) -> list[int]:
         """Split each leaf that can be, and return the new ones. They inherit its regressor."""
@@ -36,10 +37,13 @@ class Sapling:
         for node, rows in list(self.rows.items()):
             if len(rows) < 2 * self._rule.leaf_size:
                 continue
-            *test, left = split(patches.features, patches.targets, rows, self._rule, self._rng)
+            first, second, threshold, left = split(
+                patches.features, patches.targets, rows, self._rule, self._rng
+            )
             if left:
-                self._splits[node] = (*test, size)  # type: ignore[assignment]
-                self.rows[size], self.rows[size + 1] = rows[:left], self.rows.pop(node)[left:]
+                self._splits[node] = first, second, threshold, size
+                del self.rows[node]
+                self.rows[size], self.rows[size + 1] = rows[:left], rows[left:]
                 if node in self.regressors:
                     self.regressors[size] = self.regressors[size + 1] = self.regressors.pop(node)
                 size += 2

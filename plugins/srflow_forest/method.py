@@ -44,7 +44,7 @@ class Forest(srflow.Method):
         trees: int = 3,
         depth: int = 8,
         leaf_size: int = 200,
-        kappa: float = 10.0,
+        kappa: float = 30.0,
         ridge: float = 0.01,
         bias: bool = False,
         alternating: bool = False,
@@ -88,7 +88,7 @@ class Forest(srflow.Method):
         grow(data, patches, saplings, depth, ridge)
         nodes, regressors = growing.harvest(saplings)
         layers = [srflow.Layer(bank, regressors, nodes._asdict() | {"bias": np.array(bias)})]
-        return training.joint_fit(self, layers, data, patches=joint) if joint else layers
+        return training.joint_fit(self, layers, data, patches=joint, pace=3) if joint else layers
 
     def load(self, layer: srflow.Layer) -> srflow.Selector:
         """Return the layer's trees."""

@@ -87,14 +87,14 @@ def split(
     rows: NDArray[Any],
     rule: SplitRule,
     rng: np.random.Generator,
-) -> tuple[int, int, float, int]:
+) -> tuple[int, int, np.float32, int]:
     """Find a node's best split, and move the `rows` that go left to the front, in their order.
 
     Returns
     -------
     first, second : int
         The features whose difference is compared.
-    threshold : float
+    threshold : float32
     left : int
         The size of the left child, or 0 if there is no split.
     """

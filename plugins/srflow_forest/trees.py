@@ -58,8 +58,9 @@ class Nodes(NamedTuple):
     def first(self, trees: int) -> Self:
         """Return the first few trees."""
         end = self.roots[trees] if trees < len(self.roots) else len(self.pairs)
-        kept = (array[:end] for array in (self.pairs, self.thresholds, self.children))
-        return type(self)(*kept, self.roots[:trees])  # type: ignore[call-arg]
+        return type(self)(
+            self.pairs[:end], self.thresholds[:end], self.children[:end], self.roots[:trees]
+        )
 
     @property
     def is_leaf(self) -> NDArray[np.bool_]:

@@ -32,19 +32,19 @@ class KnnJor(srflow.Method):
         self,
         data: "TrainingSet",
         *,
-        samples: int = 1_500_000,
+        samples: int = 1_000_000,
         pyramid: bool = False,
         regressors: int = 32,
         start: Literal["k-means", "random"] = "k-means",
         rounds: int = 10,
         tolerance: float = 1e-4,
         ridge: float = 0.1,
-        anchors: int = 16_384,
-        neighbours: int = 4,
+        anchors: int = 32_768,
+        neighbours: int = 6,
         vote: Literal["soft", "hard"] = "soft",
         probes: int = 2,
         signed: bool = False,
-        joint: int = 15_000_000,
+        joint: int = 10_000_000,
     ) -> list[srflow.Layer]:
         """Run Algorithm 1, and index the samples with the errors that each regressor makes.
 
@@ -100,7 +100,7 @@ class KnnJor(srflow.Method):
             "signed": np.array(signed),
         }
         layers = [srflow.Layer(bank, matrices, arrays)]
-        return training.joint_fit(self, layers, data, patches=joint) if joint else layers
+        return training.joint_fit(self, layers, data, patches=joint, pace=4) if joint else layers
 
     def load(self, layer: srflow.Layer) -> srflow.Selector:
         """Return the layer's vote."""

@@ -21,6 +21,9 @@ from srflow_jor.samples import Errors, Samples
 #: Errors are stored as bytes, in steps of this. The few that go past 255 steps lose every vote.
 _ERROR_STEP = 1 / 256
 
+#: Mean errors lie closer together, and are stored in steps this many times finer.
+_MEAN_GAIN = 4
+
 
 def sample_keys(pool: PatchPool, depth: int) -> NDArray[np.int8]:
     """Return the direction of each patch's features, ``(n, depth)``."""
@@ -77,7 +80,7 @@ def condense(
     sizes = np.bincount(labels, minlength=count)
     used = sizes > 0
     means = sum_by_label(errors, labels, count)[used] / sizes[used, None]
-    return _to_keys(sum_by_label(keys * signs, labels, count)[used]), _to_bytes(means * 4)
+    return _to_keys(sum_by_label(keys * signs, labels, count)[used]), _to_bytes(means * _MEAN_GAIN)
 
 
 def _to_keys(features: NDArray[Any]) -> NDArray[np.int8]:

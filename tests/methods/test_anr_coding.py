@@ -18,7 +18,9 @@ def nearest(count):
     return Index(ATOMS).search(FEATURES, count)
 
 
-@pytest.mark.parametrize(("count", "ridge"), [(1, 0), (12, 0), (16, 0), (40, 0.01)])
+@pytest.mark.parametrize(
+    ("count", "ridge"), [(1, 0), (12, 0), (16, 0), (30, 0.01), (40, 0.01), (150, 0.1)]
+)
 def test_least_squares(count, ridge):
     code = coding.least_squares(ATOMS, nearest(count), FEATURES, ridge)
     for near, feature, weights in zip(ATOMS[code.atoms], FEATURES, code.weights, strict=True):
