@@ -30,4 +30,4 @@ def srflow_stages(stages: list[Stage], raster: Raster, options: Options) -> None
 
 @hookspec
 def srflow_file_done(source: Path, target: Path) -> None:
-    """React to an output that is now in place. Called on a worker thread."""
+    """React to a finished output. Called on a worker thread, maybe in another process."""

@@ -65,25 +65,24 @@ class Recipe:
         return srflow.Model(self.method, scale, layers, record | {"sources": records})
 
 
-def _for_all_sources(clean: dict[str, Any], others: dict[str, Any]) -> dict[str, dict[str, Any]]:
-    return {kind: clean if kind == "clean" else others for kind in SOURCE_KINDS}
-
-
+#: Clean images and coarse JPEGs are the most common, so they get the largest models.
 RECIPES = {
     "jor": Recipe(
         "jor",
-        _for_all_sources(
-            clean={"regressors": 1024, "patches": 400_000_000},
-            others={"regressors": 384, "patches": 50_000_000},
-        ),
+        {kind: {"regressors": 384, "patches": 50_000_000} for kind in SOURCE_KINDS}
+        | {
+            "clean": {"regressors": 1024, "patches": 400_000_000},
+            "jpeg-low": {"regressors": 1024, "patches": 250_000_000},
+        },
         artwork=16,
     ),
     "cascade": Recipe(
         "cascade",
-        _for_all_sources(
-            clean={"layers": 4, "regressors": 256, "patches": 200_000_000},
-            others={"layers": 3, "regressors": 64, "patches": 20_000_000},
-        ),
+        {kind: {"layers": 3, "regressors": 64, "patches": 20_000_000} for kind in SOURCE_KINDS}
+        | {
+            "clean": {"layers": 4, "regressors": 256, "patches": 200_000_000},
+            "jpeg-low": {"layers": 4, "regressors": 64, "patches": 40_000_000},
+        },
         artwork=16,
     ),
 }

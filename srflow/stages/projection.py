@@ -91,7 +91,7 @@ def from_registers(weights: NDArray[np.float32], channels: int) -> NDArray[np.fl
     """Undo `in_registers`."""
     count, _, depth = weights.shape[:3]
     rows = weights.transpose(0, 2, 3, 1, 4).reshape(count, depth, PATCH, -1)
-    return rows[..., : PATCH * channels].reshape(count, depth, -1)
+    return rows[..., : PATCH * channels].copy().reshape(count, depth, -1)
 
 
 class Regression(Stage):

@@ -97,7 +97,9 @@ def _through_jpeg(planes: NDArray[np.float32], quality: int) -> NDArray[np.float
 
     levels = np.rint(planes * 255).astype(np.uint8)
     coded = [imagecodecs.jpeg8_encode(plane, level=quality) for plane in levels]
-    return np.array([imagecodecs.jpeg8_decode(each) for each in coded], np.float32) / 255
+    return np.array([imagecodecs.jpeg8_decode(each) for each in coded], np.float32) / np.float32(
+        255
+    )
 
 
 @functools.cache
@@ -111,8 +113,7 @@ Mixture = dict[Degradation, float]
 _CLEAN, _BOX, _LANCZOS, _NEAREST = map(Degradation, ("bicubic", "box", "lanczos", "nearest"))
 
 
-def _compressed(*qualities: int) -> Mixture:
-    shares = {"bicubic": 0.55, "lanczos": 0.2, "box": 0.2, "nearest": 0.05}
+def _compressed(*qualities: int, **shares: float) -> Mixture:
     return {Degradation(name, jpeg=q): share for name, share in shares.items() for q in qualities}
 
 
@@ -124,8 +125,8 @@ MIXTURES: dict[str, Mixture] = {
     | {Degradation("nearest", jpeg=quality): 0.05 for quality in (75, 85, 92)},
     "soft": {Degradation("bilinear"): 0.2, _CLEAN: 0.05}
     | {Degradation(blur=sigma): 0.25 for sigma in (0.45, 0.53, 0.6)},
-    "jpeg-high": _compressed(84, 88, 90, 92, 95),
-    "jpeg-low": _compressed(40, 50, 60, 70, 75, 80),
+    "jpeg-high": _compressed(84, 88, 90, 92, 95, bicubic=0.55, lanczos=0.2, box=0.2, nearest=0.05),
+    "jpeg-low": _compressed(50, 65, 70, 75, 80, bicubic=0.78, lanczos=0.1, box=0.1, nearest=0.02),
 }
 
 

@@ -6,6 +6,8 @@ step runs the pipeline on fresh crops and sends their error back through it.
 """
 
 import functools
+import math
+from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -26,6 +28,11 @@ _CROPS = 12
 _CROP_SIZE = 44
 _WARM_UP = 20
 _CALIBRATION_STEPS = 4
+
+#: With an error this far above bicubic's, as a logarithm, the fit goes back and halves its pace.
+_RUNAWAY = 0.1
+_CHECKPOINTS, _CHECKPOINT_STEPS = 3, 50
+_SLOWEST_PACE = 0.01
 
 #: Errors below this root mean square are mostly rounding, and earn a crop no further weight.
 _ERROR_FLOOR = 1 / 255
@@ -63,64 +70,95 @@ def joint_fit(
     -------
     list of Layer
     """
-    built = [method.stages(layer, data.scale) for layer in layers]
-    learners = [
-        LayerFit(
-            layer, stages, filters=filters, selector=selector_fit(layer) if selector_fit else None
-        )
-        for layer, stages in zip(layers, built, strict=True)
-    ]
-    fit = _JointFit(data, learners, [stage for stages in built for stage in stages])
+    start = functools.partial(_JointFit, method, data, filters=filters, selector_fit=selector_fit)
+    fit, checkpoints = start(layers), deque([layers], maxlen=_CHECKPOINTS)
     steps = max(patches // (PARTS * _CROPS * _CROP_SIZE**2), 1)
     with ThreadPoolExecutor(data.threads) as pool:
         for step in range(steps):
-            if step in (0, 20, 60, 200) or step % 500 == 0:  # The features drift, fast at first.
-                fit.calibrate(pool)
-            list(pool.map(fit.pull, range(PARTS), data.rng.spawn(PARTS)))
-            now = pace * min((step + 1) / _WARM_UP, 1) * (1 - step / steps)
-            list(pool.map(functools.partial(fit.step, now), range(PARTS)))
-            for learner in learners:
-                learner.step_features(now)
-                if len(learners) > 1:  # Later layers would amplify the jolt of an unusual crop.
-                    learner.restrain()
+            if not fit.step(pool, pace * (1 - step / steps)):
+                # A deep cascade can run away at a long fit's early step sizes.
+                if (pace := pace / 2) < _SLOWEST_PACE:
+                    raise TrainingError("the joint fit diverged; try fewer layers or regressors")
+                fit, checkpoints = start(checkpoints[0]), deque([checkpoints[0]], _CHECKPOINTS)
+            elif step % _CHECKPOINT_STEPS == 0:
+                checkpoints.append(fit.result())
             data.progress("Joint fit", step + 1, steps)
-    return [learner.result() for learner in learners]
+    return fit.result()
 
 
 class _JointFit:
-    def __init__(self, data: TrainingSet, layers: list[LayerFit], stages: list[Stage]) -> None:
-        self.data, self.layers = data, layers
-        self._pipeline = Pipeline([Gradients(), *stages], source="luma")
+    def __init__(
+        self,
+        method: Method,
+        data: TrainingSet,
+        layers: Sequence[Layer],
+        *,
+        filters: bool,
+        selector_fit: Callable[[Layer], SelectorFit] | None,
+    ) -> None:
+        self.data = data
+        self.layers: list[LayerFit] = []
+        stages: list[Stage] = [Gradients()]
+        for layer in layers:
+            stages += (own := method.stages(layer, data.scale))
+            selector = selector_fit(layer) if selector_fit else None
+            self.layers.append(LayerFit(layer, own, filters=filters, selector=selector))
+        self._pipeline = Pipeline(stages, source="luma")
         self._idle_workspaces = [Workspace() for _ in range(PARTS)]
+        self._steps, self._tolerated = 0, math.inf
         data.prepare()
 
-    def calibrate(self, pool: ThreadPoolExecutor) -> None:
+    def step(self, pool: ThreadPoolExecutor, pace: float) -> bool:
+        """Take a step. Return False instead if the error has grown far past bicubic's."""
+        if self._steps in (20, 60, 200) or self._steps % 500 == 0:  # Features drift, fast at first.
+            self._calibrate(pool)
+        excess = float(np.mean([*pool.map(self._pull, range(PARTS), self.data.rng.spawn(PARTS))]))
+        if not excess < self._tolerated:
+            return False
+        if not self._steps:
+            self._tolerated = max(excess, 0) + _RUNAWAY
+        self._steps += 1
+        pace *= min(self._steps / _WARM_UP, 1)
+        list(pool.map(functools.partial(self._step_regressors, pace), range(PARTS)))
+        for layer in self.layers:
+            layer.step_features(pace)
+            if len(self.layers) > 1:  # Later layers would amplify the jolt of an unusual crop.
+                layer.restrain()
+        return True
+
+    def result(self) -> list[Layer]:
+        return [layer.result() for layer in self.layers]
+
+    def _calibrate(self, pool: ThreadPoolExecutor) -> None:
         def curvatures(rng: np.random.Generator) -> list[list[NDArray[Any]]]:
-            record, _, emphasis = self._forward(rng, Workspace())
-            return [layer.curvature(record, emphasis) for layer in self.layers]
+            record, error, _ = self._forward(rng, Workspace())
+            return [layer.curvature(record, _emphasis(error)) for layer in self.layers]
 
         parts = pool.map(curvatures, self.data.rng.spawn(PARTS * _CALIBRATION_STEPS))
         for layer, each in zip(self.layers, zip(*parts, strict=True), strict=True):
             layer.calibrate([np.mean(terms, axis=0) * PARTS for terms in zip(*each, strict=True)])
 
-    def pull(self, part: int, rng: np.random.Generator) -> None:
+    def _pull(self, part: int, rng: np.random.Generator) -> float:
+        """Note a part's pull on every layer. Return the mean log of its error over bicubic's."""
         workspace = self._idle_workspaces.pop()
-        record, error, emphasis = self._forward(rng, workspace)
+        record, error, missing = self._forward(rng, workspace)
+        emphasis = _emphasis(error)
         pull: NDArray[Any] | None = error * emphasis
         for layer in reversed(self.layers):
             if pull is None:
                 raise ValueError("every layer but the first must read the estimate")
             pull = layer.pull_back(part, record, pull)
         self._idle_workspaces.append(workspace)
+        return float(np.log(_emphasis(missing) / emphasis).mean())
 
-    def step(self, pace: float, part: int) -> None:
+    def _step_regressors(self, pace: float, part: int) -> None:
         for layer in self.layers:
             layer.step_regressors(part, pace)
 
     def _forward(
         self, rng: np.random.Generator, workspace: Workspace
     ) -> tuple[Record, NDArray[np.float32], NDArray[np.float32]]:
-        """Return a pass over fresh crops, their error, and each one's weight ``(n, 1, 1, 1)``."""
+        """Return a pass over fresh crops, their error, and bicubic's."""
         crops = self.data.crops(_CROPS, _CROP_SIZE, self._pipeline.halo, rng)
         record, core = Record(crops.low, crops.margin, {}), range(_CROP_SIZE)
 
@@ -128,9 +166,10 @@ class _JointFit:
             record.tiles[stage] = tile
 
         detail = self._pipeline.run(crops.low, core, core, workspace=workspace, observe=keep)
-        error = crops.missing - detail[..., : crops.missing.shape[3]]
-        # PSNR is a mean of logarithms, so a smooth image counts as much as a rough one.
-        squares = np.einsum("nyxc,nyxc->n", error, error) / np.float32(error[0].size)
-        if not np.isfinite(squares).all():
-            raise TrainingError("the joint fit diverged; try fewer layers or regressors")
-        return record, error, (squares + np.float32(_ERROR_FLOOR**2))[:, None, None, None] ** -0.5
+        return record, crops.missing - detail[..., : crops.missing.shape[3]], crops.missing
+
+
+def _emphasis(error: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Return each crop's weight ``(n, 1, 1, 1)``: PSNR counts a smooth image like a rough one."""
+    squares = np.einsum("nyxc,nyxc->n", error, error) / np.float32(error[0].size)
+    return np.asarray(squares + np.float32(_ERROR_FLOOR**2))[:, None, None, None] ** -0.5

@@ -97,6 +97,12 @@ def test_each_thing_that_learns_adds_to_the_gain(data):
     assert (np.diff([score(start), *scores]) > 0.01).all(), scores
 
 
+def test_a_fit_that_runs_away_goes_back_and_slows_down(data):
+    start = [start_layer(data, principal_bank(data, 16), 8)]
+    fitted = joint_fit(srflow.get_method("jor"), start, data, patches=8_000_000, pace=400)
+    assert score(fitted) > score(start) - 0.3
+
+
 def test_it_serves_any_selector(data, own_registry):
     class TwoGuesses(srflow.Method):
         name = "two-guesses"
