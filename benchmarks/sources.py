@@ -21,11 +21,11 @@ from PIL import Image
 from scipy.ndimage import correlate1d
 
 import srflow
-from srflow.evaluation import image_files, protocol_luma, read_luma
-from srflow.metrics import psnr
 from srflow.options import SOURCE_KINDS
 from srflow.probe import Probe
 from srflow.raster import describe_array
+from srflow.scoring.evaluation import image_files, protocol_luma, read_luma
+from srflow.scoring.metrics import psnr
 
 Reducer = Callable[[Image.Image, int], Image.Image]
 

@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from srflow.evaluation import image_files
 from srflow.formats import read_image
+from srflow.scoring.evaluation import image_files
 
 #: A header, then the rows under it.
 Table = Iterator[list[str]]

@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from srflow.adapters import through_pillow, through_vips
+from srflow.engine.upscaler import Upscaler
 from srflow.errors import UsageError
-from srflow.model import Model
+from srflow.methods.model import Model
 from srflow.options import Alpha, Edges, Options
 from srflow.raster import Raster, describe_array
-from srflow.upscaler import Upscaler
 
 Image = TypeVar("Image")
 

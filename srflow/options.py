@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Literal, get_args
 from srflow.errors import UsageError
 
 if TYPE_CHECKING:
-    from srflow.model import Model
+    from srflow.methods.model import Model
 
 MAX_SCALE = 8
 

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from srflow.buffers import aligned_empty
 from srflow.errors import ModelError
+from srflow.kernels.buffers import aligned_empty
 from srflow.kernels.search import BLOCK, normalise, scan
-from srflow.model import Layer
+from srflow.methods.model import Layer
 
 _CHUNK = 1024 * BLOCK  # Points packed at a time, so that millions need no second copy.
 

@@ -1,6 +1,6 @@
 """For plugins that bring compiled loops: `kernel`, and the vectors of `srflow.kernels.simd`."""
 
-from srflow.buffers import aligned_copy
+from srflow.kernels.buffers import aligned_copy
 from srflow.kernels.compiler import kernel
 from srflow.kernels.simd import (
     LANES,

@@ -10,13 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from srflow.api import upscale
+from srflow.engine.planes import resize
 from srflow.errors import SrflowError
-from srflow.method import Method
-from srflow.metrics import psnr
-from srflow.model import Model
-from srflow.planes import resize
-from srflow.registry import get_method, method_names, register
-from srflow.srm import load_model
+from srflow.methods.method import Method
+from srflow.methods.model import Model
+from srflow.methods.registry import get_method, method_names, register
+from srflow.methods.srm import load_model
+from srflow.scoring.metrics import psnr
 from srflow.training.run import train
 
 _THREADS = 4

@@ -3,7 +3,7 @@ import pytest
 import skimage.data
 from hypothesis import settings
 
-from srflow import registry
+from srflow.methods import registry
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)
 settings.load_profile("seeded")

@@ -13,8 +13,8 @@ from PIL import Image, ImageDraw, ImageFont
 from scipy.ndimage import gaussian_filter
 from skimage import data
 
+from srflow.engine.planes import resize
 from srflow.options import SOURCE_KINDS
-from srflow.planes import resize
 from srflow.probe import Probe, network
 from srflow.probe.sample import Sample
 from srflow.raster import describe_array

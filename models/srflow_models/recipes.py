@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 import srflow
+from srflow.engine.planes import resize
 from srflow.formats import read_image
 from srflow.jobs import find_images
 from srflow.options import SOURCE_KINDS
-from srflow.planes import resize
 from srflow.training.artwork import drawing, page
 
 #: The public training sets, each with the size at which its images are used. The photographs of

@@ -54,8 +54,8 @@ def command(
 
     import dataclasses
 
-    from srflow import comparison
     from srflow.formats import open_image, read_image, write_image
+    from srflow.scoring import comparison
 
     methods = methods or _DEFAULT_METHODS[: 2 if models else None]
     runs = dict(contestants(methods, models, scale=scale, source=source))

@@ -23,7 +23,7 @@ def contestants(
     methods: tuple[str, ...], models: tuple[Path, ...], **common: Any
 ) -> Iterator[tuple[str, Options]]:
     """Yield a label and checked options for each method and model."""
-    from srflow.upscaler import check_options
+    from srflow.engine.upscaler import check_options
 
     named = [(name, Options(method=name, **common)) for name in methods]
     for label, options in named + [(path.name, Options(model=path, **common)) for path in models]:
@@ -58,8 +58,8 @@ def command(
     Each image's luma is shrunk with MATLAB's bicubic, upscaled, and compared with itself.
     Repeat --method, --model and --scale to get a table. The default method is jor.
     """
-    from srflow.evaluation import score_files
-    from srflow.upscaler import nominal_scale
+    from srflow.engine.upscaler import nominal_scale
+    from srflow.scoring.evaluation import score_files
 
     runs = [
         (label, dataclasses.replace(options, scale=scale))

@@ -12,7 +12,7 @@ from srflow.errors import PluginError
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object for each method.")
 def command(verbose: bool, as_json: bool) -> None:
     """List the installed methods."""
-    from srflow.registry import get_method, method_names
+    from srflow.methods.registry import get_method, method_names
 
     width = max(map(len, method_names()))
     for name in method_names():

@@ -47,8 +47,8 @@ def command(
     finished files. The exit status is 1 if any file failed.
     """
     from srflow.cli.report import Report
+    from srflow.engine.upscaler import check_options
     from srflow.jobs import plan_jobs, run_batch
-    from srflow.upscaler import check_options
 
     check_options(options)
     jobs = plan_jobs(

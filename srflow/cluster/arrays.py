@@ -12,13 +12,13 @@ import numpy as np
 from dask.delayed import delayed
 from numpy.typing import NDArray
 
+from srflow.engine.pipeline import Pipeline
+from srflow.engine.tiling import fold
+from srflow.engine.upscaler import Upscaler, output_size
 from srflow.errors import UsageError
 from srflow.options import SOURCE_KINDS, Options
-from srflow.pipeline import Pipeline
 from srflow.probe import Probe
 from srflow.raster import Raster, describe_array
-from srflow.tiling import fold
-from srflow.upscaler import Upscaler, output_size
 
 #: An output chunk is an input chunk enlarged, cut up if it would have a longer side than this.
 _LONGEST_SIDE = 4096

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
+from srflow.engine.upscaler import Upscaler
 from srflow.formats.metadata import Metadata
 from srflow.formats.page import OutputPage
 from srflow.formats.pyramid import cut_tiles
@@ -17,7 +18,6 @@ from srflow.formats.zarr.stack import Place
 from srflow.formats.zarr.store import SHARD, Store
 from srflow.jobs.job import Job
 from srflow.jobs.pages import PagePlan, plan_page
-from srflow.upscaler import Upscaler
 
 
 class Block(NamedTuple):

@@ -15,6 +15,7 @@ from filelock import FileLock, Timeout
 
 from srflow.cluster.blocks import Block, Work
 from srflow.cluster.connection import Cluster, ClusterError, WorkersKilledError
+from srflow.engine.upscaler import Upscaler
 from srflow.errors import ImageError, SrflowError
 from srflow.formats.page import DecodedOnDemand, Encoding, OutputPage
 from srflow.formats.reading import open_image
@@ -26,7 +27,6 @@ from srflow.jobs.pages import plan_page
 from srflow.jobs.runner import attempt_job
 from srflow.jobs.settings import describe_settings
 from srflow.jobs.streaming import Progress
-from srflow.upscaler import Upscaler
 
 logger = logging.getLogger(__name__)
 

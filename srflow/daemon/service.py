@@ -22,8 +22,8 @@ from srflow.daemon.scheduler import Scheduler
 from srflow.daemon.state import own_journal
 from srflow.daemon.upkeep import recover
 from srflow.daemon.watch import Watch
+from srflow.engine.upscaler import check_options
 from srflow.errors import UsageError
-from srflow.upscaler import check_options
 
 _TICK = 0.25
 #: A pause this long lets a file's several events be handled as one.

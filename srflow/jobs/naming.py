@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from srflow.assembly import own_model
+from srflow.engine.assembly import own_model
 from srflow.formats.options import FileOptions
 from srflow.formats.table import format_by_suffix, split_name
 from srflow.options import Options

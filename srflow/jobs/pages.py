@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from srflow.assembly import own_model
+from srflow.engine.assembly import own_model
+from srflow.engine.upscaler import output_size
 from srflow.formats.limits import check_held
 from srflow.formats.metadata import Metadata
 from srflow.formats.page import DecodedOnDemand, Page, decoding
@@ -15,7 +16,6 @@ from srflow.formats.table import Holds, format_to_write
 from srflow.jobs.job import Job
 from srflow.options import Options
 from srflow.raster import Raster
-from srflow.upscaler import output_size
 
 #: For each EXIF orientation: whether to transpose, and then the steps down and across.
 _TURNS = {

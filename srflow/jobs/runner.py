@@ -18,7 +18,7 @@ from srflow.jobs.finished import is_finished, mark_origin
 from srflow.jobs.job import CancelledError, Job, Result
 from srflow.jobs.pages import plan_page
 from srflow.jobs.streaming import Progress, Stream
-from srflow.registry import plugins
+from srflow.methods.registry import plugins
 
 logger = logging.getLogger(__name__)
 

@@ -11,7 +11,7 @@ from srflow.jobs.job import Job, Result
 from srflow.jobs.naming import default_target
 from srflow.jobs.runner import run_job
 from srflow.jobs.streaming import Progress
-from srflow.model import Model
+from srflow.methods.model import Model
 from srflow.options import Options
 
 logger = logging.getLogger(__name__)

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from srflow.engine.upscaler import Upscaler
 from srflow.formats.page import OutputPage, Page
 from srflow.formats.strips import rows_per_piece
 from srflow.jobs.job import CancelledError
 from srflow.jobs.pages import PagePlan
 from srflow.raster import Raster
-from srflow.upscaler import Upscaler
 
 #: Called on the job's thread with the output pixels that are done and their total.
 Progress = Callable[[int, int], object]

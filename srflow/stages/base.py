@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from srflow.buffers import aligned_empty
+from srflow.kernels.buffers import aligned_empty
 
 Zoom = tuple[Fraction, Fraction]
 

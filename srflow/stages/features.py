@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from srflow.buffers import aligned_copy
 from srflow.errors import ModelError
+from srflow.kernels.buffers import aligned_copy
 from srflow.kernels.filtering import correlate
 from srflow.kernels.simd import LANES
 from srflow.stages.base import Stage, Tile, trim, with_contiguous_rows

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from srflow.buffers import aligned_empty
 from srflow.errors import PluginError
+from srflow.kernels.buffers import aligned_empty
 from srflow.kernels.projection import PADDING, PATCH, project, sort_patches
 from srflow.kernels.simd import LANES
 from srflow.stages.base import Stage, Tile, trim

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from srflow.buffers import aligned_copy
+from srflow.kernels.buffers import aligned_copy
 from srflow.kernels.resampling import SPAN, resample
 from srflow.kernels.simd import LANES
 from srflow.stages.base import Stage, Tile, Zoom, cover, with_contiguous_rows

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from srflow.engine.planes import apply, crop_to_multiple, cut, resize
 from srflow.kernels.projection import PATCH
-from srflow.planes import apply, crop_to_multiple, cut, resize
 from srflow.stages import Bicubic, Features, FilterBank, Gradients, Stage, to_blocks, trim
 from srflow.training.degradation import Mixture, draw
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from srflow.engine.planes import apply
 from srflow.errors import UsageError
-from srflow.planes import apply
 from srflow.stages import Resample
 from srflow.stages.resample import CUBIC, Filter
 

@@ -11,10 +11,10 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from srflow.buffers import aligned_copy, aligned_empty
 from srflow.errors import PluginError
 from srflow.kernels import adjoints
-from srflow.model import Layer
+from srflow.kernels.buffers import aligned_copy, aligned_empty
+from srflow.methods.model import Layer
 from srflow.stages import Features, Projection, Selection, Selector, Stage, Tile
 from srflow.stages.base import trim
 from srflow.stages.features import Window, apply_windows

@@ -15,11 +15,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from srflow.buffers import Workspace
+from srflow.engine.pipeline import Pipeline
 from srflow.errors import TrainingError
-from srflow.method import Method
-from srflow.model import Layer
-from srflow.pipeline import Pipeline
+from srflow.kernels.buffers import Workspace
+from srflow.methods.method import Method
+from srflow.methods.model import Layer
 from srflow.stages import Gradients, Stage, Tile
 from srflow.training.dataset import TrainingSet
 from srflow.training.descent import PARTS, LayerFit, Record, SelectorFit

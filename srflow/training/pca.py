@@ -6,9 +6,9 @@ All three steps are linear, so they fold into one filter bank on the small image
 import numpy as np
 from numpy.typing import NDArray
 
+from srflow.engine.planes import apply
 from srflow.errors import TrainingError
 from srflow.kernels.projection import PATCH
-from srflow.planes import apply
 from srflow.stages import Bicubic, FilterBank
 from srflow.training.dataset import TrainingSet
 

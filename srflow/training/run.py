@@ -11,15 +11,15 @@ import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
-from srflow import srm
 from srflow.api import upscale
 from srflow.errors import TrainingError, UsageError
-from srflow.evaluation import image_files
-from srflow.method import Method
-from srflow.metrics import psnr
-from srflow.model import MODEL_SCALES, Model
+from srflow.methods import srm
+from srflow.methods.method import Method
+from srflow.methods.model import MODEL_SCALES, Model
+from srflow.methods.registry import get_method
 from srflow.options import Options
-from srflow.registry import get_method
+from srflow.scoring.evaluation import image_files
+from srflow.scoring.metrics import psnr
 from srflow.training import images as reading
 from srflow.training.dataset import Example, Progress, TrainingSet
 from srflow.training.degradation import MIXTURES, Mixture, draw, parse_source

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from srflow import hookimpl
 from srflow.atomic import Stage
-from srflow.upscaler import Upscaler
+from srflow.engine.upscaler import Upscaler
 
 #: Pictures of these widths kill the process, or wait for a file named gate-open.
 DEADLY_WIDTH, GATED_WIDTHS = 13, (17, 5001)

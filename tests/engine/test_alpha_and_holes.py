@@ -5,7 +5,7 @@ import pytest
 
 import srflow
 from srflow.api import upscale_pixels
-from srflow.metrics import psnr
+from srflow.scoring.metrics import psnr
 
 DISTANCE = np.hypot(*(np.indices((96, 120)) - 50.0))
 DISC = np.rint(np.clip(30 - DISTANCE, 0, 1.5) * 170).astype(np.uint8)

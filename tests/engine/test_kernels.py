@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from engine import reference
 from srflow import FilterBank, PluginError, Tile, stages
+from srflow.engine.planes import apply, resize
 from srflow.kernels.filling import UNKNOWN, favour_opaque, fill
-from srflow.planes import apply, resize
 from srflow_jor.hashing import AxisTree
 
 sides = st.integers(1, 40)

@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 
 import srflow
 import srflow_models
-from srflow import srm
-from srflow.metrics import psnr
-from srflow.planes import resize
+from srflow.engine.planes import resize
+from srflow.methods import srm
+from srflow.scoring.metrics import psnr
 from srflow.testing import sample_image
 
 VERSION_1 = Path(__file__).with_name("format-v1.srm")

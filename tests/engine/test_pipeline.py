@@ -5,8 +5,8 @@ import pytest
 from scipy.ndimage import uniform_filter
 
 import srflow
-from srflow.buffers import Workspace
-from srflow.pipeline import Pipeline
+from srflow.engine.pipeline import Pipeline
+from srflow.kernels.buffers import Workspace
 from srflow.stages import Bicubic, Quantise, ToFloat, trim
 
 

@@ -11,13 +11,13 @@ import pytest
 
 import srflow
 from formats.samples import enlarged, load, photo, run
-from srflow import hookspecs
 from srflow.atomic import remove_stale, staged
 from srflow.errors import UsageError
 from srflow.formats import read_image, write_image
 from srflow.jobs import CancelledError, Job, attempt_job, run_job, upscale_file
+from srflow.methods import hookspecs
+from srflow.methods.registry import plugins
 from srflow.options import Options
-from srflow.registry import plugins
 
 
 @pytest.fixture

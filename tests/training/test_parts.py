@@ -6,7 +6,7 @@ from scipy.ndimage import convolve1d, gaussian_filter
 
 import srflow
 from engine import reference
-from srflow.planes import apply
+from srflow.engine.planes import apply
 from srflow.stages import Features, Gradients
 from srflow.training import Moments, Patches, TrainingSet, fit_regressors, gradient_responses
 from srflow.training.dataset import Example

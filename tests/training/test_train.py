@@ -6,9 +6,9 @@ import tifffile
 from click.testing import CliRunner
 
 import srflow
-from srflow import srm
 from srflow.cli import main
 from srflow.formats import write_image
+from srflow.methods import srm
 from srflow.testing import sample_image
 from srflow.training import images
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter, rotate
 
-from srflow.planes import crop_to_multiple, resize
+from srflow.engine.planes import crop_to_multiple, resize
 from srflow.training import artwork
 from srflow.training.degradation import Degradation, Mixture, draw
 

@@ -13,13 +13,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from srflow.api import upscale_pixels
+from srflow.engine.planes import crop_to_multiple, resize
 from srflow.errors import ImageError, UsageError
 from srflow.formats import read_image
 from srflow.jobs import find_images
-from srflow.metrics import psnr, ssim
 from srflow.options import Options
-from srflow.planes import crop_to_multiple, resize
 from srflow.raster import Raster, describe_array, white
+from srflow.scoring.metrics import psnr, ssim
 from srflow.stages.colour import LUMA_WEIGHTS
 
 _SMALLEST_SCORED = 11

@@ -8,9 +8,9 @@ from importlib.metadata import EntryPoint, entry_points
 
 import pluggy
 
-from srflow import hookspecs
 from srflow.errors import PluginError, UsageError
-from srflow.method import BicubicMethod, Method
+from srflow.methods import hookspecs
+from srflow.methods.method import BicubicMethod, Method
 
 logger = logging.getLogger(__name__)
 

@@ -7,13 +7,13 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from srflow.assembly import Passes, assemble, layer_stages, own_model, plan_passes
+from srflow.engine.assembly import Passes, assemble, layer_stages, own_model, plan_passes
+from srflow.engine.pipeline import Pipeline
+from srflow.engine.tiling import Tiler
 from srflow.errors import UsageError
 from srflow.options import MAX_SCALE, Options
-from srflow.pipeline import Pipeline
 from srflow.probe import Probe
 from srflow.raster import Pixels, Raster
-from srflow.tiling import Tiler
 
 #: The side of a tile at the last pass's input. Larger ones gain nothing but outgrow the caches.
 _TILE = 192

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from srflow.errors import ModelError
 from srflow.kernels.projection import PATCH
-from srflow.model import Layer, Model
+from srflow.methods.model import Layer, Model
 from srflow.stages import FilterBank
 
 FORMAT_VERSION = 1

@@ -101,7 +101,7 @@ class Model:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to an ``.srm`` file, whole or not at all."""
-        from srflow.srm import save_model
+        from srflow.methods.srm import save_model
 
         save_model(self, path)
 

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from srflow.errors import ModelError, PluginError, UsageError
-from srflow.model import MODEL_SCALES, Layer, Model
-from srflow.srm import load_model
+from srflow.methods.model import MODEL_SCALES, Layer, Model
+from srflow.methods.srm import load_model
 from srflow.stages import Features, Projection, Selection, Selector, Stage
 
 if TYPE_CHECKING:

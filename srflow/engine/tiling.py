@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from srflow.buffers import Workspace
+from srflow.engine.pipeline import Pipeline
+from srflow.kernels.buffers import Workspace
 from srflow.options import Edges
-from srflow.pipeline import Pipeline
 from srflow.raster import Pixels, Raster
 
 _STRIP_BYTES = 32 << 20

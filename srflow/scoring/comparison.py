@@ -13,12 +13,12 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
 from srflow.api import upscale_pixels
+from srflow.engine.planes import crop_to_multiple, resize
 from srflow.errors import UsageError
-from srflow.evaluation import protocol_luma
-from srflow.metrics import psnr
 from srflow.options import Options
-from srflow.planes import crop_to_multiple, resize
 from srflow.raster import Raster, white
+from srflow.scoring.evaluation import protocol_luma
+from srflow.scoring.metrics import psnr
 
 _CROP = 96  # Output pixels.
 _ZOOM = 3

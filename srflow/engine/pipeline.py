@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from srflow.buffers import Workspace, aligned_empty
 from srflow.errors import PluginError
+from srflow.kernels.buffers import Workspace, aligned_empty
 from srflow.stages.base import Stage, Tile, Zoom, cover
 
 

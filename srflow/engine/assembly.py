@@ -11,14 +11,14 @@ from fractions import Fraction
 from pathlib import Path
 
 from srflow import stages
+from srflow.engine.pipeline import Pipeline
 from srflow.errors import ModelError, UsageError
-from srflow.method import Method
-from srflow.model import Layer, Model
+from srflow.methods.method import Method
+from srflow.methods.model import Layer, Model
+from srflow.methods.registry import get_method, method_names, plugins
+from srflow.methods.srm import load_model
 from srflow.options import Options
-from srflow.pipeline import Pipeline
 from srflow.raster import Raster, white
-from srflow.registry import get_method, method_names, plugins
-from srflow.srm import load_model
 from srflow.stages import Stage
 from srflow.stages.base import Zoom
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import pluggy
 
 if TYPE_CHECKING:
-    from srflow.method import Method
+    from srflow.methods.method import Method
     from srflow.options import Options
     from srflow.raster import Raster
     from srflow.stages import Stage

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from srflow.pipeline import Pipeline
+from srflow.engine.pipeline import Pipeline
+from srflow.engine.tiling import fold
 from srflow.stages import Resample, Stage
 from srflow.stages.resample import CUBIC, Filter
-from srflow.tiling import fold
 
 
 def cut(planes: NDArray[Any], rows: range, columns: range) -> NDArray[Any]:

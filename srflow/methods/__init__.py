@@ -1,0 +1,1 @@
+"""What a method is, what its models hold, and how plugins offer it. The methods are in plugins/."""
