@@ -1,0 +1,82 @@
+"""Reproduce the JOR and the forest papers: their tables, their plots, and the costs of training.
+
+Usage: python benchmarks/papers.py DATA [PART]... [--cache FOLDER] [--images FOLDER]
+
+DATA holds train/t91, test/set5, test/set14 and test/bsd100. Tables go to stdout as Markdown.
+Models and measurements stay in the cache, so a second run only repeats what was deleted from it.
+"""
+
+import argparse
+import timeit
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import skimage.data
+from PIL import Image
+
+import papers_plots as plots
+import papers_tables as tables
+import peers
+import srflow
+from papers_runs import Lab, Run
+
+
+def speed(lab: Lab) -> str:
+    """Return the times that the papers invite comparing, on two threads."""
+
+    def seconds(function: Callable[[], object]) -> float:
+        return min(timeit.repeat(function, number=1, repeat=6))
+
+    def paper_jor() -> float:
+        options = lab.trained(Run("jor-knn")).options()
+        small = np.asarray(Image.fromarray(skimage.data.astronaut()).resize((134, 134)))
+        return seconds(lambda: srflow.upscale(small, 3, threads=2, **options))
+
+    def forest_and_fsrcnn(scale: int) -> list[float]:
+        frame = np.tile(skimage.data.camera(), (3, 4))[:1080, :1920]
+        network, floats = peers.fsrcnn(scale, threads=2), frame.astype(np.float32)
+        return [
+            seconds(lambda: srflow.upscale(frame, scale, "forest", threads=2)),
+            seconds(lambda: network(floats)),
+        ]
+
+    lines = [f"jor-knn, paper, to 402 x 402 at x3: {lab.remembered('speed_jor', paper_jor):.3f} s"]
+    for scale in (2, 3, 4):
+        name = f"speed_{lab.shipped('forest', scale).name}"
+        ours, theirs = lab.remembered(name, lambda scale=scale: forest_and_fsrcnn(scale))
+        lines.append(f"1920 x 1080 at x{scale}: forest {ours:.3f} s, FSRCNN {theirs:.3f} s")
+    return "\n".join(lines)
+
+
+TABLES = {
+    "table1": tables.table_1,
+    "forests": tables.forests,
+    "shipped": tables.shipped,
+    "costs": tables.costs,
+    "speed": speed,
+}
+PLOTS = {"jor-figures": plots.jor_figures, "quality-against-time": plots.quality_against_time}
+
+
+def main() -> None:
+    """Run the parts that the command line names, or all."""
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("data", type=Path)
+    parser.add_argument("parts", nargs="*", metavar="part", help=", ".join(TABLES | PLOTS))
+    parser.add_argument("--cache", type=Path, default=Path("build/papers"))
+    parser.add_argument("--images", type=Path, default=Path(__file__).parents[1] / "docs/images")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.parts) - set(TABLES | PLOTS):
+        parser.error(f"unknown part {unknown.pop()!r}")
+    lab = Lab(arguments.data, arguments.cache)
+    for part in arguments.parts or TABLES | PLOTS:
+        if part in TABLES:
+            print(f"## {part}\n\n{TABLES[part](lab)}\n", flush=True)
+        else:
+            arguments.images.mkdir(parents=True, exist_ok=True)
+            PLOTS[part](lab).savefig(arguments.images / f"{part}.png", dpi=90)
+
+
+if __name__ == "__main__":
+    main()
