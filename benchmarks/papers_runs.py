@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import gc
 import json
 import subprocess
 import sys
@@ -136,7 +135,6 @@ class Lab:
 
     def _evaluate(self, subject: Subject, test_set: str, **options: Any) -> Any:
         options |= subject.options()
-        gc.collect()  # The model before may linger in a reference cycle.
         return srflow.evaluate(self.data / "test" / test_set, subject.scale, **options)
 
 

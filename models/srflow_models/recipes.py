@@ -81,6 +81,7 @@ RECIPES = {
         {kind: {"layers": 3, "regressors": 64, "patches": 20_000_000} for kind in SOURCE_KINDS}
         | {
             "clean": {"layers": 4, "regressors": 256, "patches": 200_000_000},
+            "aliased": {"layers": 3, "regressors": 64, "patches": 60_000_000},
             "jpeg-low": {"layers": 4, "regressors": 64, "patches": 40_000_000},
         },
         artwork=16,

@@ -21,6 +21,9 @@ _MOST_REPEATS = 300
 #: A layer's features are chosen after the layers before it have had this short a fit.
 _SETTLING_PATCHES = 4_000_000
 
+#: A longer fit of a cascade takes smaller steps, or its layers come to cancel each other.
+_STABLE_PATCHES = 60_000_000
+
 
 def train_layers(
     method: Method, data: TrainingSet, count: int, regressors: int, features: int, patches: int
@@ -41,4 +44,5 @@ def train_layers(
         after = [stage for layer in layers for stage in method.stages(layer, data.scale)]
         bank = principal_bank(data, features, after=after)
         layers.append(start_layer(data, bank, regressors, after=after))
-    return fit(layers, patches=patches)
+    pace = min((_STABLE_PATCHES / max(patches, 1)) ** 0.5, 1) if count > 1 else 1
+    return fit(layers, patches=patches, pace=pace)

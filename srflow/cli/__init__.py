@@ -28,6 +28,8 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except UsageError as error:
             raise click.UsageError(_printable(error)) from error
+        except BrokenPipeError:
+            raise  # click ends quietly when a reader such as `head` has had enough.
         except (SrflowError, OSError) as error:
             raise click.ClickException(_printable(error)) from error
 

@@ -22,7 +22,7 @@ from srflow.raster import Raster, white
 from srflow.stages import Stage
 from srflow.stages.base import Zoom
 
-_KEPT = 16
+_KEPT = 4  # Pipelines and model files. Each holds its model, which may be large.
 
 _built: weakref.WeakKeyDictionary[Layer, dict[Method, Sequence[Stage]]] = (
     weakref.WeakKeyDictionary()
@@ -47,7 +47,7 @@ def own_model(options: Options) -> Model | None:
     return _load_version(path, status and (status.st_ino, status.st_size, status.st_mtime_ns))
 
 
-@functools.lru_cache(maxsize=4)
+@functools.lru_cache(maxsize=_KEPT)
 def _load_version(path: Path, version: object) -> Model:
     return load_model(path)
 

@@ -74,7 +74,7 @@ class Pipeline:
             [field for field, last in last_use.items() if last == step]
             for step in range(len(self.stages))
         ]
-        self._plan = functools.lru_cache(maxsize=4096)(self._plan_axis)
+        self._plan = functools.lru_cache(maxsize=4096)(functools.partial(_plan_axis, self._reads))
 
     def needs(self, rows: range, columns: range) -> tuple[range, range]:
         """Return the rows and columns of the input that a part of the result depends on."""
@@ -127,24 +127,25 @@ class Pipeline:
                 del fields[field]
         return fields[len(self.stages)]
 
-    def _plan_axis(self, axis: int, span: range) -> _AxisPlan:
-        spans = {len(self.stages): span}
-        wanted: list[list[range]] = [[] for _ in self.stages]
-        for step in reversed(range(len(self.stages))):
-            for read in self._reads[step]:
-                core = cover(spans[step + 1], read.zoom[axis])
-                part = range(core.start - read.halo, core.stop + read.halo)
-                wanted[step].append(part)
-                rest = spans.get(read.field, part)
-                spans[read.field] = range(min(part.start, rest.start), max(part.stop, rest.stop))
-        slices = [
-            [
-                slice(part.start - spans[read.field].start, part.stop - spans[read.field].start)
-                for read, part in zip(reads, parts, strict=True)
-            ]
-            for reads, parts in zip(self._reads, wanted, strict=True)
+
+def _plan_axis(steps: list[list[_Read]], axis: int, span: range) -> _AxisPlan:
+    spans = {len(steps): span}
+    wanted: list[list[range]] = [[] for _ in steps]
+    for step in reversed(range(len(steps))):
+        for read in steps[step]:
+            core = cover(spans[step + 1], read.zoom[axis])
+            part = range(core.start - read.halo, core.stop + read.halo)
+            wanted[step].append(part)
+            rest = spans.get(read.field, part)
+            spans[read.field] = range(min(part.start, rest.start), max(part.stop, rest.stop))
+    slices = [
+        [
+            slice(part.start - spans[read.field].start, part.stop - spans[read.field].start)
+            for read, part in zip(reads, parts, strict=True)
         ]
-        return _AxisPlan([spans[field] for field in range(len(spans))], slices)
+        for reads, parts in zip(steps, wanted, strict=True)
+    ]
+    return _AxisPlan([spans[field] for field in range(len(spans))], slices)
 
 
 def _without_unused(stages: Sequence[Stage]) -> tuple[Stage, ...]:

@@ -197,9 +197,11 @@ class TrainingSet:
             )
         steps = np.array([example.step for example in picked], np.float32)[:, None, None]
         low = degradation.apply(high, scale, steps, rng, margin=degradation.halo)
-        if rng.random() < 0.5:  # A one-sided filter must not teach a shift.
-            low, high = low[:, ::-1, ::-1], high[:, ::-1, ::-1]
-        return Crops.of(np.ascontiguousarray(low), high[:, core, core], scale, margin)
+        low, high = np.array(low), high[:, core, core]
+        for planes in (low, high):  # Mirrored in equal shares, a one-sided filter teaches no shift.
+            planes[::2] = planes[::2, ::-1]
+            planes[: count // 2] = planes[: count // 2, :, ::-1]
+        return Crops.of(low, high, scale, margin)
 
     def patches(self, count: int, bank: FilterBank, *, after: Sequence[Stage] = ()) -> Patches:
         """Return `count` random patches. In a cascade, `after` are the layers before."""

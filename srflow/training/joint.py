@@ -6,7 +6,6 @@ step runs the pipeline on fresh crops and sends their error back through it.
 """
 
 import functools
-import math
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -29,8 +28,8 @@ _CROP_SIZE = 44
 _WARM_UP = 20
 _CALIBRATION_STEPS = 4
 
-#: With an error this far above bicubic's, as a logarithm, the fit goes back and halves its pace.
-_RUNAWAY = 0.1
+#: If the error's logarithm rises by this and by half the gain, the fit goes back and slows down.
+_RUNAWAY = 0.15
 _CHECKPOINTS, _CHECKPOINT_STEPS = 3, 50
 _SLOWEST_PACE = 0.01
 
@@ -105,18 +104,18 @@ class _JointFit:
             self.layers.append(LayerFit(layer, own, filters=filters, selector=selector))
         self._pipeline = Pipeline(stages, source="luma")
         self._idle_workspaces = [Workspace() for _ in range(PARTS)]
-        self._steps, self._tolerated = 0, math.inf
+        self._steps, self._usual = 0, 0.0
         data.prepare()
 
     def step(self, pool: ThreadPoolExecutor, pace: float) -> bool:
-        """Take a step. Return False instead if the error has grown far past bicubic's."""
+        """Take a step. Return False instead if much of the gain over bicubic is gone."""
         if self._steps in (20, 60, 200) or self._steps % 500 == 0:  # Features drift, fast at first.
             self._calibrate(pool)
         excess = float(np.mean([*pool.map(self._pull, range(PARTS), self.data.rng.spawn(PARTS))]))
-        if not excess < self._tolerated:
+        self._usual = self._usual if self._steps else excess
+        if not excess < max(self._usual / 2, self._usual + _RUNAWAY):
             return False
-        if not self._steps:
-            self._tolerated = max(excess, 0) + _RUNAWAY
+        self._usual += (excess - self._usual) / _CHECKPOINT_STEPS / _CHECKPOINTS
         self._steps += 1
         pace *= min(self._steps / _WARM_UP, 1)
         list(pool.map(functools.partial(self._step_regressors, pace), range(PARTS)))
@@ -172,4 +171,4 @@ class _JointFit:
 def _emphasis(error: NDArray[np.float32]) -> NDArray[np.float32]:
     """Return each crop's weight ``(n, 1, 1, 1)``: PSNR counts a smooth image like a rough one."""
     squares = np.einsum("nyxc,nyxc->n", error, error) / np.float32(error[0].size)
-    return np.asarray(squares + np.float32(_ERROR_FLOOR**2))[:, None, None, None] ** -0.5
+    return np.asarray((squares + _ERROR_FLOOR**2) ** -0.5, np.float32)[:, None, None, None]

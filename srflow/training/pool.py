@@ -112,4 +112,4 @@ class PatchPool:
 
 def _patch_count(crops: Crops) -> int:
     count, rows, columns, _ = crops.missing.shape
-    return count * max(rows - PATCH + 1, 0) * max(columns - PATCH + 1, 0)
+    return int(count * max(rows - PATCH + 1, 0) * max(columns - PATCH + 1, 0))

@@ -83,3 +83,12 @@ def test_crops_keep_small_and_sharp_aligned(rng, paired):
     crops = data.crops(40, 10, 4, rng)
     assert (crops.low.shape, crops.missing.shape) == ((40, 18, 18), (40, 10, 10, 9))
     assert np.median(np.abs(crops.missing).max(axis=(1, 2, 3))) < 5e-4  # A shift would give 1e-2.
+
+
+def test_a_one_sided_filter_teaches_no_shift(rng):
+    ramp = np.float32(np.indices((400, 400)).sum(axis=0) / 800)
+    crops = TrainingSet([Example(ramp, 1e-7)], 2, parse_source("nearest")).crops(400, 4, 2, rng)
+    for axis in (1, 2):
+        slopes = np.sign(np.diff(crops.low, axis=axis).mean(axis=(1, 2)))
+        shifts = crops.missing.mean(axis=(1, 2, 3)) * slopes * 800  # In sharp pixels.
+        assert abs(shifts.mean()) < 0.1
