@@ -42,7 +42,9 @@ def by_type(bench: Bench) -> Table:
     images = [bench.image(kind) for kind in TYPES]
     for method in bench.methods:
         for scale in SCALES:
-            run = partial(srflow.upscale, scale=scale, method=method, threads=bench.threads)
+            # One kind of source for all, or a colour mosaic of JPEGs would get other layers.
+            options = {"method": method, "source": "clean", "threads": bench.threads}
+            run = partial(srflow.upscale, scale=scale, **options)
             runs = (partial(run, image) for image in images)
             grey, *others = bench.race(*runs, partial(run, images[0], threads=1))
             yield [

@@ -47,7 +47,7 @@ class LearningTree:
         """Find the rivals, and note the pull on the axes and the features."""
         tree, count = self._tree, len(features)
         borders, rivals = np.zeros(count, _BORDER), np.empty(count, np.int32)
-        _find_rivals(features, tree.paired, tree.levels, tree.votes, borders, rivals)
+        _find_rivals(features, tree.packed, tree.levels, tree.votes, borders, rivals)
         self._pulls[part] = 0
         _pull_borders(features, tree.axes, borders, advantage(rivals), self._pulls[part], pull)
         self._sizes[part] = np.square(features[::16, -ROUTED:]).mean(axis=0)
@@ -67,7 +67,7 @@ class LearningTree:
 @simd.kernel
 def _find_rivals(
     features: NDArray[np.float32],
-    paired: NDArray[np.float32],
+    packed: NDArray[np.float32],
     levels: int,
     votes: NDArray[np.int32],
     borders: NDArray[Any],
@@ -79,7 +79,7 @@ def _find_rivals(
         block = borders[start : start + BLOCK]
         nodes[:] = 0
         for _ in range(levels):
-            measure(features, start, paired, nodes, dots)
+            measure(features, start, packed, nodes, dots)
             strongest(dots, firsts)
             for i in range(len(block)):
                 winning[i], dots[i, firsts[i]] = dots[i, firsts[i]], 0
@@ -95,13 +95,13 @@ def _find_rivals(
 
         nodes[:] = 0
         for _ in range(levels):
-            measure(features, start, paired, nodes, dots)
+            measure(features, start, packed, nodes, dots)
             strongest(dots, firsts)
             for i in range(len(block)):
                 axis = nodes[i] * BRANCHES + firsts[i]
                 nodes[i] = 1 + (block[i].other if axis == block[i].own else axis)
         for i in range(len(block)):
-            rivals[start + i] = votes[nodes[i] - len(paired)]
+            rivals[start + i] = votes[nodes[i] - len(packed)]
 
 
 @simd.kernel

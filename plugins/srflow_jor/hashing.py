@@ -18,8 +18,9 @@ BRANCHES = 8
 #: Patches go down the tree in blocks, level by level, while their features stay in L1.
 BLOCK = 256
 
-_TOGETHER = 8  # Patches in flight, to hide the latency of each one's sums.
-_PAIRS = 2 * BRANCHES  # Taking two features at a time, the axes of a node fill a register.
+_RUN = 4  # Features that one load brings to all eight axes.
+_SUMS = _RUN * BRANCHES
+_TOGETHER = simd.LANES // 4  # Patches in flight, to hide the latency of each one's sums.
 _NODE = BRANCHES * ROUTED
 _SWEEP = BRANCHES * simd.LANES  # The dot products that yield a register of winners.
 
@@ -39,7 +40,9 @@ class AxisTree:
         if len(votes) != BRANCHES**self.levels or len(axes) != len(votes) // (BRANCHES - 1):
             raise ModelError("the hash tree is incomplete")
         self.axes, self.votes = axes, votes
-        self.paired = simd.aligned_copy(axes.reshape(-1, BRANCHES, ROUTED // 2, 2).swapaxes(1, 2))
+        self.packed = simd.aligned_copy(
+            axes.reshape(-1, BRANCHES, ROUTED // _RUN, _RUN).swapaxes(1, 2)
+        )
 
     @staticmethod
     def of(layer: Layer) -> "AxisTree":
@@ -55,7 +58,7 @@ class AxisTree:
         if features.shape[1] < ROUTED:
             raise ModelError(f"the hash needs {ROUTED} features, not {features.shape[1]}")
         chosen = np.empty(len(features), np.int32)
-        _descend(np.ascontiguousarray(features), self.paired, self.levels, self.votes, chosen)
+        _descend(np.ascontiguousarray(features), self.packed, self.levels, self.votes, chosen)
         return chosen[:, None]
 
 
@@ -63,7 +66,7 @@ class AxisTree:
 def measure(
     features: NDArray[np.float32],
     start: int,
-    paired: NDArray[np.float32],
+    packed: NDArray[np.float32],
     nodes: NDArray[np.int32],
     dots: NDArray[np.float32],
 ) -> None:
@@ -73,12 +76,12 @@ def measure(
     for i in range(0, min(BLOCK, count - start), _TOGETHER):
         rows = simd.steps(start + i, count, depth, _TOGETHER)
         axes = simd.scaled(simd.lookup(nodes, members, i), _NODE)
-        total = simd.zeros(dots, _TOGETHER, _PAIRS)
-        for first in range(0, ROUTED, 2):
-            values = simd.splat(features, rows, depth - ROUTED + first, _PAIRS, 2)
-            weights = simd.load(paired, axes, first * BRANCHES, _PAIRS)
+        total = simd.zeros(dots, _TOGETHER, _SUMS)
+        for first in range(0, ROUTED, _RUN):
+            values = simd.splat(features, rows, depth - ROUTED + first, _SUMS, _RUN)
+            weights = simd.load(packed, axes, first * BRANCHES, _SUMS)
             total = simd.multiply_add(values, weights, total)
-        simd.store(dots, 0, i * BRANCHES, simd.sums(total, 2))
+        simd.store(dots, 0, i * BRANCHES, simd.sums(total, _RUN))
 
 
 @simd.kernel
@@ -92,7 +95,7 @@ def strongest(dots: NDArray[np.float32], branches: NDArray[np.int32]) -> None:
 @simd.kernel
 def _descend(
     features: NDArray[np.float32],
-    paired: NDArray[np.float32],
+    packed: NDArray[np.float32],
     levels: int,
     votes: NDArray[np.int32],
     chosen: NDArray[np.int32],
@@ -103,9 +106,9 @@ def _descend(
         for i in range(BLOCK):
             nodes[i] = 0
         for _ in range(levels):
-            measure(features, start, paired, nodes, dots)
+            measure(features, start, packed, nodes, dots)
             strongest(dots, branches)
             for i in range(BLOCK):
                 nodes[i] = nodes[i] * BRANCHES + 1 + branches[i]
         for i in range(min(BLOCK, len(features) - start)):
-            chosen[np.uint64(start + i)] = votes[np.uint64(nodes[i] - len(paired))]
+            chosen[np.uint64(start + i)] = votes[np.uint64(nodes[i] - len(packed))]
