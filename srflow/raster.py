@@ -32,7 +32,7 @@ class Raster:
     alpha : {"straight", "premultiplied"}, optional
         The kind of alpha in the last band, if that is alpha.
     nodata : float, optional
-        The value that marks a hole. NaN and infinity always do.
+        The value that marks a hole. NaN, infinity and a wide float's extremes always do.
     jpeg_table : tuple of 64 int, optional
         The luma quantisation table in row-major order, if the pixels come from a JPEG.
     """

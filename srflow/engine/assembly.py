@@ -92,19 +92,17 @@ def assemble(
     """Return the pipeline from ``pixels`` to ``output``, after the plugins have had their say."""
     enlargement = Fraction(target.height, raster.height), Fraction(target.width, raster.width)
     any_size = dataclasses.replace(raster, height=0, width=0, jpeg_table=None)
-    chain = list(_standard_stages(any_size, enlargement, passes, source, gain))
+    standard = _standard_pipeline(any_size, enlargement, passes, source, gain)
+    chain = list(standard.stages)
     plugins().hook.srflow_stages(stages=chain, raster=raster, options=options)
-    return _pipeline(tuple(chain))
+    return standard if tuple(chain) == standard.stages else Pipeline(chain)
 
 
 # Images of one kind share a pipeline: for a thumbnail, making one takes as long as running it.
-_pipeline = functools.lru_cache(maxsize=_KEPT)(Pipeline)
-
-
 @functools.lru_cache(maxsize=_KEPT)
-def _standard_stages(
+def _standard_pipeline(
     raster: Raster, enlargement: Zoom, passes: Passes, source: str, gain: float
-) -> list[Stage]:
+) -> Pipeline:
     opaque = white(raster.dtype) if raster.alpha else None
     chain: list[Stage] = [stages.ToFloat()]
     for number, model in enumerate(passes.models):
@@ -129,7 +127,7 @@ def _standard_stages(
     if raster.nodata is not None or raster.dtype.kind == "f":
         chain.insert(1, stages.FillHoles(_reach(chain), raster.nodata, rgb=raster.rgb))
         chain.append(stages.RestoreHoles(enlargement, raster.nodata, rgb=raster.rgb))
-    return chain
+    return Pipeline(chain)
 
 
 def _reach(chain: list[Stage]) -> int:

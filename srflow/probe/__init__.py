@@ -77,4 +77,5 @@ class Probe:
         """Return up to 128 x 128 pixels, spread over the head, without the no-data markers."""
         rows, columns, _ = self.head.shape
         sample = self.head[:: math.ceil(rows / 128), :: math.ceil(columns / 128)]
-        return np.where(sample == self.raster.nodata, 0, sample)
+        nodata = self.raster.nodata
+        return sample if nodata is None else np.where(sample == nodata, 0, sample)

@@ -14,7 +14,11 @@ def find_holes(pixels: NDArray[Any], nodata: float | None, *, rgb: bool) -> NDAr
     holes = np.zeros(pixels.shape, bool) if nodata is None else pixels == nodata
     if rgb:  # A saturated colour may well have the no-data value in one or two bands.
         holes[:3] = holes[:3].all(axis=0)
-    return holes | ~np.isfinite(pixels) if pixels.dtype.kind == "f" else holes
+    if pixels.dtype.kind == "f":
+        # Maps mark holes by a wide type's extremes, and an array carries no tag that says so.
+        limit = np.finfo(pixels.dtype).max / 2 if pixels.itemsize > 2 else np.inf
+        holes |= ~(np.abs(pixels) < limit)
+    return holes
 
 
 def fill_holes(planes: NDArray[Any], holes: NDArray[np.bool_], reach: int) -> None:

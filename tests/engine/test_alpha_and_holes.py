@@ -55,7 +55,7 @@ def test_premultiplied_colour_keeps_its_hue_at_the_edge():
     assert np.abs(solid[:, :3] / solid[:, 3:] * 255 - [240, 160, 40]).max() <= 3
 
 
-@pytest.mark.parametrize("marker", [np.nan, np.inf, -9999])
+@pytest.mark.parametrize("marker", [np.nan, np.inf, -9999, np.finfo("f4").min])
 def test_a_hole_neither_spreads_nor_bleeds(marker):
     terrain = (500 + np.indices((40, 40, 1)).sum(axis=0)).astype(np.float32)
     holed = terrain.copy()

@@ -11,6 +11,8 @@ from srflow.stages import Bicubic, Quantise, ToFloat, trim
 
 
 class Blur(srflow.Stage):
+    __hash__ = None  # As in a dataclass.
+
     def __init__(self, radius, reads="image", writes="image"):
         self.radius, self.reads, self.writes = radius, {reads: radius}, writes
 

@@ -99,7 +99,7 @@ def test_each_thing_that_learns_adds_to_the_gain(data):
 
 def test_a_fit_that_runs_away_goes_back_and_slows_down(data):
     start = [start_layer(data, principal_bank(data, 16), 8)]
-    fitted = joint_fit(srflow.get_method("jor"), start, data, patches=8_000_000, pace=400)
+    fitted = joint_fit(srflow.get_method("jor"), start, data, patches=16_000_000, pace=2000)
     assert score(fitted) > score(start) - 0.3
 
 
