@@ -1,17 +1,16 @@
 """Cut the output into tiles, give each its input with a halo, and run them on threads."""
 
-import contextlib
 import itertools
 import math
 from collections import deque
-from collections.abc import Callable, Generator, Iterator
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from collections.abc import Callable, Generator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from srflow.engine.crew import Crew
 from srflow.engine.pipeline import Pipeline
 from srflow.kernels.buffers import Workspace
 from srflow.options import Edges
@@ -20,10 +19,8 @@ from srflow.raster import Pixels, Raster
 _STRIP_BYTES = 32 << 20
 _LOWEST_STRIP = 32
 
-# Threads come and go with each image, but their memory is worth keeping.
-_idle_workspaces: deque[Workspace] = deque()
-
-_Started = tuple[NDArray[Any], list[Future[None]]]
+#: An output, and the function that waits until it is filled.
+_Started = tuple[NDArray[Any], Callable[[], None]]
 
 
 @dataclass(frozen=True)
@@ -49,8 +46,8 @@ class Tiler:
 
     def window(self, pixels: Pixels, rows: range, columns: range) -> NDArray[Any]:
         """Return a ``(rows, columns, bands)`` part of the output."""
-        with self._pool(len(rows) * len(columns)) as pool:
-            return _finish(self._start(pool, pixels, rows, columns))
+        with self._crew(len(rows) * len(columns)) as crew:
+            return _finish(self._start(crew, pixels, rows, columns))
 
     def strips(self, pixels: Pixels) -> Generator[NDArray[Any]]:
         """Yield the output from top to bottom. One strip is computed while the last is used."""
@@ -60,42 +57,30 @@ class Tiler:
         fitting = max(_STRIP_BYTES // (width * bands * self.target.dtype.itemsize), _LOWEST_STRIP)
         enough_tiles = self.side * math.ceil(2 * self.threads * self.side / width)
         started: deque[_Started] = deque()
-        with self._pool(height * width) as pool:
+        with self._crew(height * width) as crew:
             for rows in self._split(range(height), min(fitting, enough_tiles), axis=0):
-                started.append(self._start(pool, pixels, rows, range(width)))
+                started.append(self._start(crew, pixels, rows, range(width)))
                 if len(started) > 1:
                     yield _finish(started.popleft())
             yield _finish(started.popleft())
 
-    @contextlib.contextmanager
-    def _pool(self, area: int) -> Iterator[Executor]:
-        parallel = self.threads > 1 and area > self.side**2
-        pool = ThreadPoolExecutor(self.threads, "srflow-tile") if parallel else _Immediate()
-        try:
-            yield pool
-        finally:
-            pool.shutdown(cancel_futures=True)
+    def _crew(self, area: int) -> Crew:
+        return Crew(min(self.threads, math.ceil(area / self.side**2)))
 
-    def _start(self, pool: Executor, pixels: Pixels, rows: range, columns: range) -> _Started:
-        block = _Block(pixels, self.source, self.edges, *self.pipeline.needs(rows, columns))
+    def _start(self, crew: Crew, pixels: Pixels, rows: range, columns: range) -> _Started:
+        pipeline = self.pipeline
+        block = _Block(pixels, self.source, self.edges, *pipeline.needs(rows, columns))
         output = np.empty((len(rows), len(columns), self.target.bands), self.target.dtype)
+
+        def compute(tile: tuple[range, range], workspace: Workspace) -> None:
+            source = block.read(*pipeline.needs(*tile)).transpose(2, 0, 1)
+            result = pipeline.run(source, *tile, workspace=workspace).transpose(1, 2, 0)
+            output[_within(tile[0], rows.start), _within(tile[1], columns.start)] = result
+
         bands = self._split(rows, self.side, axis=0)
         width = self.side**2 // len(bands[0])  # A low strip gets wide tiles of the same area.
-        tiles = []
-        for y, x in itertools.product(bands, self._split(columns, width, axis=1)):
-            part = output[_within(y, rows.start), _within(x, columns.start)]
-            tiles.append(pool.submit(self._compute, block, y, x, part))
-        return output, tiles
-
-    def _compute(self, block: "_Block", rows: range, columns: range, part: NDArray[Any]) -> None:
-        try:
-            workspace = _idle_workspaces.pop()
-        except IndexError:
-            workspace = Workspace()
-        source = block.read(*self.pipeline.needs(rows, columns)).transpose(2, 0, 1)
-        result = self.pipeline.run(source, rows, columns, workspace=workspace)
-        part[...] = result.transpose(1, 2, 0)
-        _idle_workspaces.append(workspace)
+        tiles = itertools.product(bands, self._split(columns, width, axis=1))
+        return output, crew.start(compute, tiles)
 
     def _split(self, span: range, longest: int, axis: int) -> list[range]:
         """Cut a span into equal parts, between input pixels if the scale is a whole number."""
@@ -105,15 +90,6 @@ class Tiler:
         count = math.ceil(units / max(longest // unit, 1))
         cuts = [min(span.start + units * i // count * unit, span.stop) for i in range(count + 1)]
         return list(itertools.starmap(range, itertools.pairwise(cuts)))
-
-
-class _Immediate(Executor):
-    """Runs each task at once. For one tile, starting a thread would take longer."""
-
-    def submit(self, task: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
-        done: Future[Any] = Future()
-        done.set_result(task(*args, **kwargs))
-        return done
 
 
 class _Block:
@@ -152,7 +128,6 @@ def _within(span: range, origin: int) -> slice:
 
 
 def _finish(started: _Started) -> NDArray[Any]:
-    output, tiles = started
-    for tile in tiles:
-        tile.result()
+    output, wait = started
+    wait()
     return output
