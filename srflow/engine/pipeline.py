@@ -1,7 +1,7 @@
 """Run stages on a tile, and work out from their halos how much of each field that takes."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
@@ -92,7 +92,7 @@ class Pipeline:
         columns: range,
         *,
         workspace: Workspace | None = None,
-        observe: Callable[[Stage, Tile, NDArray[Any]], None] | None = None,
+        tiles: dict[Stage, Tile] | None = None,
     ) -> NDArray[Any]:
         """Compute a part of the result.
 
@@ -103,9 +103,8 @@ class Pipeline:
         rows, columns : range
         workspace : Workspace, optional
             Memory to reuse. The result then lives in it, until its next use.
-        observe : callable, optional
-            Called after each stage with the stage, its tile and its result, which then all stay
-            valid until the workspace's next use.
+        tiles : dict, optional
+            Receives each stage's tile. All fields then stay valid until the workspace's next use.
 
         Returns
         -------
@@ -115,14 +114,14 @@ class Pipeline:
         empty = workspace.empty if workspace else aligned_empty
         fields = {0: source}
         for step, stage in enumerate(self.stages):
-            if workspace and not (observe and step):
+            if workspace and (tiles is None or step == 0):
                 workspace.release(keep=fields.values())
             windows = zip(self._reads[step], down.slices[step], across.slices[step], strict=True)
             inputs = {read.name: fields[read.field][:, y, x] for read, y, x in windows}
             tile = Tile(inputs, down.spans[step + 1], across.spans[step + 1], empty)
             fields[step + 1] = _checked(stage(tile), stage, tile)
-            if observe:
-                observe(stage, tile, fields[step + 1])
+            if tiles is not None:
+                tiles[stage] = tile
             for field in self._expired[step]:
                 del fields[field]
         return fields[len(self.stages)]

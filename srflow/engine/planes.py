@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 
 from srflow.engine.pipeline import Pipeline
 from srflow.engine.tiling import fold
-from srflow.stages import Resample, Stage
-from srflow.stages.resample import CUBIC, Filter
+from srflow.stages import Bicubic, Stage
 
 
 def cut(planes: NDArray[Any], rows: range, columns: range) -> NDArray[Any]:
@@ -49,9 +48,9 @@ def apply(
     return pipeline.run(cut(planes, *needed), rows, columns)
 
 
-def resize(plane: NDArray[Any], zoom: float | Fraction, kernel: Filter = CUBIC) -> NDArray[Any]:
+def resize(plane: NDArray[Any], zoom: float | Fraction) -> NDArray[Any]:
     """Resize a ``(rows, columns)`` float32 or float64 plane, as MATLAB's ``imresize`` does."""
-    stage = Resample(Fraction(zoom).limit_denominator(10_000), kernel)
+    stage = Bicubic(Fraction(zoom).limit_denominator(10_000), writes="image")
     return np.ascontiguousarray(apply([stage], plane[None], source="image")[0])
 
 

@@ -4,9 +4,9 @@ import threading
 from collections.abc import Callable, Generator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
+from fractions import Fraction
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from srflow.engine.upscaler import Upscaler
@@ -15,6 +15,7 @@ from srflow.formats.strips import rows_per_piece
 from srflow.jobs.job import CancelledError
 from srflow.jobs.pages import PagePlan
 from srflow.raster import Raster
+from srflow.stages.base import nearest_pixels
 
 #: Called on the job's thread with the output pixels that are done and their total.
 Progress = Callable[[int, int], object]
@@ -80,8 +81,8 @@ class Stream:
 def _repeat_pixels(page: Page, output: Raster) -> Generator[NDArray[Any]]:
     """Yield strips in which each pixel copies the nearest input pixel."""
     height, width, _ = page.raster.shape
-    rows = (2 * np.arange(output.height) + 1) * height // (2 * output.height)
-    columns = (2 * np.arange(output.width) + 1) * width // (2 * output.width)
+    rows = nearest_pixels(range(output.height), Fraction(output.height, height))
+    columns = nearest_pixels(range(output.width), Fraction(output.width, width))
     step = rows_per_piece(output)
     for top in range(0, output.height, step):
         wanted = rows[top : top + step]

@@ -19,6 +19,7 @@ from srflow.options import Options
 from srflow.raster import Raster, white
 from srflow.scoring.evaluation import protocol_luma
 from srflow.scoring.metrics import psnr
+from srflow.stages.base import nearest_pixels
 
 _CROP = 96  # Output pixels.
 _ZOOM = 3
@@ -68,7 +69,7 @@ def run_panels(
         seconds = time.perf_counter() - start
         panels.append(Panel(name, output, seconds, _score(raster, truth, output)))
     rows, columns = (
-        np.arange(new) * old // new
+        nearest_pixels(range(new), Fraction(new, old))
         for old, new in zip(pixels.shape[:2], output.shape, strict=False)
     )
     panels.insert(0, Panel("input", pixels[rows][:, columns]))

@@ -74,6 +74,11 @@ def cover(span: range, zoom: Fraction) -> range:
     return range(span.start * old // new, -(-span.stop * old // new))
 
 
+def nearest_pixels(span: range, zoom: Fraction) -> NDArray[np.intp]:
+    """Return the pixel under the centre of each one of `span`, before it is enlarged by `zoom`."""
+    return (2 * np.arange(span.start, span.stop) + 1) * zoom.denominator // (2 * zoom.numerator)
+
+
 def to_blocks(planes: NDArray[Any], scale: int) -> NDArray[Any]:
     """Rearrange ``(n, rows * scale, columns * scale)`` as ``(n, rows, columns, scale ** 2)``."""
     count, height, width = planes.shape
@@ -84,8 +89,7 @@ def to_blocks(planes: NDArray[Any], scale: int) -> NDArray[Any]:
 def enlarge_blocks(field: NDArray[Any], tile: Tile, zoom: Zoom) -> NDArray[Any]:
     """Enlarge a field without a halo to the tile's grid, by the nearest pixel."""
     for axis, span, ratio in ((2, tile.columns, zoom[1]), (1, tile.rows, zoom[0])):
-        centres = (2 * np.arange(span.start, span.stop) + 1) * ratio.denominator
-        field = field.take(centres // (2 * ratio.numerator) - cover(span, ratio).start, axis)
+        field = field.take(nearest_pixels(span, ratio) - cover(span, ratio).start, axis)
     return field
 
 

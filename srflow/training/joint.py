@@ -19,7 +19,7 @@ from srflow.errors import TrainingError
 from srflow.kernels.buffers import Workspace
 from srflow.methods.method import Method
 from srflow.methods.model import Layer
-from srflow.stages import Gradients, Stage, Tile
+from srflow.stages import Gradients, Stage
 from srflow.training.dataset import TrainingSet
 from srflow.training.descent import PARTS, LayerFit, Record, SelectorFit
 
@@ -160,11 +160,7 @@ class _JointFit:
         """Return a pass over fresh crops, their error, and bicubic's."""
         crops = self.data.crops(_CROPS, _CROP_SIZE, self._pipeline.halo, rng)
         record, core = Record(crops.low, crops.margin, {}), range(_CROP_SIZE)
-
-        def keep(stage: Stage, tile: Tile, result: NDArray[Any]) -> None:
-            record.tiles[stage] = tile
-
-        detail = self._pipeline.run(crops.low, core, core, workspace=workspace, observe=keep)
+        detail = self._pipeline.run(crops.low, core, core, workspace=workspace, tiles=record.tiles)
         return record, crops.missing - detail[..., : crops.missing.shape[3]], crops.missing
 
 

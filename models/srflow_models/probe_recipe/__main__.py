@@ -7,6 +7,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from srflow.probe.network import WEIGHTS_FILE
+from srflow.raster import white
 from srflow.scoring.evaluation import image_files, read_luma
 from srflow_models.probe_recipe.examples import Originals
 from srflow_models.probe_recipe.fitting import Examples, fit
@@ -25,10 +26,7 @@ def main(folder: Path, output: Path, examples: int, steps: int, seed: int) -> No
     """Write the weights."""
     rng = np.random.default_rng(seed)
     files = [file for i, file in enumerate(sorted(image_files(folder))) if i % _HELD_OUT]
-    planes = [
-        luma.astype(np.float32) / (1 if luma.dtype.kind == "f" else np.iinfo(luma.dtype).max)
-        for luma in map(read_luma, files)
-    ]
+    planes = [luma.astype(np.float32) / white(luma.dtype) for luma in map(read_luma, files)]
     with threadpool_limits(1):  # Sums in the same order on any number of cores.
         weights = fit(Examples.draw(Originals(planes, rng), examples, rng), steps, rng)
     np.savez(output, allow_pickle=False, **weights)
