@@ -8,6 +8,8 @@ from typing import Any, Self
 
 from srflow.kernels.buffers import Workspace
 
+Compute = Callable[[Any, Workspace], None]
+
 # Threads come and go with each image, but their memory is worth keeping.
 _idle_workspaces: deque[Workspace] = deque()
 
@@ -21,25 +23,27 @@ class Crew:
 
     def __init__(self, size: int) -> None:
         self._size, self._dismissed = size, False
-        self._pool = ThreadPoolExecutor(size, "srflow-tile") if size > 1 else None
+        self._pool = ThreadPoolExecutor(size, "srflow-tile")
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
         self._dismissed = True
-        if self._pool:
-            self._pool.shutdown(cancel_futures=True)
+        self._pool.shutdown(cancel_futures=True)
 
     def start(
-        self, compute: Callable[[Any, Workspace], None], tiles: Iterable[Any]
+        self, compute: Compute, tiles: Iterable[Any], *, join_in: bool = False
     ) -> Callable[[], None]:
-        """Begin on some tiles, and return the function that waits for them."""
-        waiting = deque(tiles)
-        if self._pool is None:
+        """Begin on some tiles, and return the function that waits for them.
+
+        A caller with nothing else to do should `join_in`: it is at work sooner than a new thread.
+        """
+        waiting, join_in = deque(tiles), join_in or self._size == 1
+        others = range(self._size - join_in)
+        shifts = [self._pool.submit(self._work, compute, waiting) for _ in others]
+        if join_in:
             self._work(compute, waiting)
-            return lambda: None
-        shifts = [self._pool.submit(self._work, compute, waiting) for _ in range(self._size)]
 
         def wait() -> None:
             for shift in shifts:
@@ -47,7 +51,7 @@ class Crew:
 
         return wait
 
-    def _work(self, compute: Callable[[Any, Workspace], None], waiting: deque[Any]) -> None:
+    def _work(self, compute: Compute, waiting: deque[Any]) -> None:
         workspace = _take(_idle_workspaces) or Workspace()
         try:
             while not self._dismissed and (tile := _take(waiting)):

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from srflow.engine.simplify import join_sweeps, without_unused
 from srflow.errors import PluginError
 from srflow.kernels.buffers import Workspace, aligned_empty
 from srflow.stages.base import Stage, Tile, Zoom, cover
@@ -50,10 +51,11 @@ class Pipeline:
     """
 
     def __init__(self, stages: Sequence[Stage], *, source: str = "pixels") -> None:
-        self.stages = _without_unused(stages)
+        self.stages = tuple(without_unused(stages))
+        self._steps = join_sweeps(self.stages)
         latest, zooms = {source: 0}, [(Fraction(1), Fraction(1))]
         self._reads: list[list[_Read]] = []
-        for stage in self.stages:
+        for stage in self._steps:
             if missing := [name for name in stage.reads if name not in latest]:
                 name = type(stage).__name__
                 raise PluginError(f"{name} reads {missing[0]!r}, which no stage before it writes")
@@ -72,7 +74,7 @@ class Pipeline:
         last_use = {read.field: step for step, reads in enumerate(self._reads) for read in reads}
         self._expired = [
             [field for field, last in last_use.items() if last == step]
-            for step in range(len(self.stages))
+            for step in range(len(self._steps))
         ]
         self._plan = functools.lru_cache(maxsize=4096)(functools.partial(_plan_axis, self._reads))
 
@@ -92,6 +94,7 @@ class Pipeline:
         columns: range,
         *,
         workspace: Workspace | None = None,
+        out: NDArray[Any] | None = None,
         tiles: dict[Stage, Tile] | None = None,
     ) -> NDArray[Any]:
         """Compute a part of the result.
@@ -102,9 +105,11 @@ class Pipeline:
             The part of the input that `needs` names.
         rows, columns : range
         workspace : Workspace, optional
-            Memory to reuse. The result then lives in it, until its next use.
+            Memory to reuse.
+        out : (planes, len(rows), len(columns)) ndarray, optional
+            A view of interleaved pixels that receives the result.
         tiles : dict, optional
-            Receives each stage's tile. All fields then stay valid until the workspace's next use.
+            Receives each stage's tile.
 
         Returns
         -------
@@ -113,18 +118,19 @@ class Pipeline:
         down, across = self._plan(0, rows), self._plan(1, columns)
         empty = workspace.empty if workspace else aligned_empty
         fields = {0: source}
-        for step, stage in enumerate(self.stages):
-            if workspace and (tiles is None or step == 0):
-                workspace.release(keep=fields.values())
+        for step, stage in enumerate(self._steps):
             windows = zip(self._reads[step], down.slices[step], across.slices[step], strict=True)
             inputs = {read.name: fields[read.field][:, y, x] for read, y, x in windows}
-            tile = Tile(inputs, down.spans[step + 1], across.spans[step + 1], empty)
-            fields[step + 1] = _checked(stage(tile), stage, tile)
+            place = out if step == len(self._steps) - 1 else None
+            tile = Tile(inputs, down.spans[step + 1], across.spans[step + 1], empty, place)
+            result = fields[step + 1] = _checked(stage(tile), stage, tile)
             if tiles is not None:
                 tiles[stage] = tile
             for field in self._expired[step]:
                 del fields[field]
-        return fields[len(self.stages)]
+        if out is not None and result is not out:
+            out[...] = result
+        return result
 
 
 def _plan_axis(steps: list[list[_Read]], axis: int, span: range) -> _AxisPlan:
@@ -145,16 +151,6 @@ def _plan_axis(steps: list[list[_Read]], axis: int, span: range) -> _AxisPlan:
         for reads, parts in zip(steps, wanted, strict=True)
     ]
     return _AxisPlan([spans[field] for field in range(len(spans))], slices)
-
-
-def _without_unused(stages: Sequence[Stage]) -> tuple[Stage, ...]:
-    used: list[Stage] = []
-    wanted = {stages[-1].writes}
-    for stage in reversed(stages):
-        if stage.writes in wanted:
-            wanted = wanted - {stage.writes} | set(stage.reads)
-            used.append(stage)
-    return tuple(reversed(used))
 
 
 def _checked(result: Any, stage: Stage, tile: Tile) -> NDArray[Any]:

@@ -1,5 +1,6 @@
 """Cut the output into tiles, give each its input with a halo, and run them on threads."""
 
+import functools
 import itertools
 import math
 from collections import deque
@@ -47,7 +48,7 @@ class Tiler:
     def window(self, pixels: Pixels, rows: range, columns: range) -> NDArray[Any]:
         """Return a ``(rows, columns, bands)`` part of the output."""
         with self._crew(len(rows) * len(columns)) as crew:
-            return _finish(self._start(crew, pixels, rows, columns))
+            return _finish(self._start(crew, pixels, rows, columns, join_in=True))
 
     def strips(self, pixels: Pixels) -> Generator[NDArray[Any]]:
         """Yield the output from top to bottom. One strip is computed while the last is used."""
@@ -67,20 +68,22 @@ class Tiler:
     def _crew(self, area: int) -> Crew:
         return Crew(min(self.threads, math.ceil(area / self.side**2)))
 
-    def _start(self, crew: Crew, pixels: Pixels, rows: range, columns: range) -> _Started:
+    def _start(
+        self, crew: Crew, pixels: Pixels, rows: range, columns: range, *, join_in: bool = False
+    ) -> _Started:
         pipeline = self.pipeline
         block = _Block(pixels, self.source, self.edges, *pipeline.needs(rows, columns))
         output = np.empty((len(rows), len(columns), self.target.bands), self.target.dtype)
 
         def compute(tile: tuple[range, range], workspace: Workspace) -> None:
             source = block.read(*pipeline.needs(*tile)).transpose(2, 0, 1)
-            result = pipeline.run(source, *tile, workspace=workspace).transpose(1, 2, 0)
-            output[_within(tile[0], rows.start), _within(tile[1], columns.start)] = result
+            place = output[_within(tile[0], rows.start), _within(tile[1], columns.start)]
+            pipeline.run(source, *tile, workspace=workspace, out=place.transpose(2, 0, 1))
 
         bands = self._split(rows, self.side, axis=0)
         width = self.side**2 // len(bands[0])  # A low strip gets wide tiles of the same area.
         tiles = itertools.product(bands, self._split(columns, width, axis=1))
-        return output, crew.start(compute, tiles)
+        return output, crew.start(compute, tiles, join_in=join_in)
 
     def _split(self, span: range, longest: int, axis: int) -> list[range]:
         """Cut a span into equal parts, between input pixels if the scale is a whole number."""
@@ -104,17 +107,29 @@ class _Block:
         self.pixels = np.asarray(pixels[top : int(down.max()) + 1, left : int(across.max()) + 1])
 
     def read(self, rows: range, columns: range) -> NDArray[Any]:
-        windows, outside = [], {}
-        for axis, span in enumerate((rows, columns)):
-            if span.start < 0 or span.stop > self.sizes[axis]:
-                places = fold(span, self.sizes[axis], self.edges)
-                span = range(places.min(), places.max() + 1)
-                outside[axis] = places - span.start
-            windows.append(_within(span, self.corner[axis]))
-        pixels = self.pixels[windows[0], windows[1]]
-        for axis, places in outside.items():
-            pixels = pixels.take(places, axis)
+        down, across = (
+            _runs(span, size, self.edges, origin)
+            for span, size, origin in zip((rows, columns), self.sizes, self.corner, strict=True)
+        )
+        if len(down) == len(across) == 1:
+            return self.pixels[down[0][1], across[0][1]]
+        pixels = np.empty((len(rows), len(columns), self.pixels.shape[2]), self.pixels.dtype)
+        for (new_y, y), (new_x, x) in itertools.product(down, across):
+            pixels[new_y, new_x] = self.pixels[y, x]
         return pixels
+
+
+@functools.lru_cache(maxsize=4096)
+def _runs(span: range, size: int, edges: Edges, origin: int) -> list[tuple[slice, slice]]:
+    """Cut a span where it crosses an edge. Return each part's place in it and in a block."""
+    places = (fold(span, size, edges) - origin).tolist()
+    cuts = [0, *range(size - span.start % size, len(span), size), len(span)]
+    runs = []
+    for start, stop in itertools.pairwise(cuts):
+        first, last = places[start], places[stop - 1]
+        backwards = slice(first, last - 1 if last else None, -1)
+        runs.append((slice(start, stop), slice(first, last + 1) if first <= last else backwards))
+    return runs
 
 
 def fold(span: range, size: int, edges: Edges = "mirror") -> NDArray[np.intp]:

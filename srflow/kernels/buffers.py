@@ -1,24 +1,30 @@
 """Memory for tiles. A fresh array costs more in page faults than most stages do in arithmetic."""
 
+import bisect
 import math
-from collections.abc import Iterable
+import sys
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-_CACHE_LINE = 64
+CACHE_LINE = 64
 
 
 class _Buffer:
     def __init__(self, size: int) -> None:
         self.size = size
         # The second line lets a kernel use a whole register at the array's last element.
-        self.memory = np.empty(size + 2 * _CACHE_LINE, np.uint8)
-        self.offset = -self.memory.ctypes.data % _CACHE_LINE
+        self._memory = np.empty(size + 2 * CACHE_LINE, np.uint8)
+        self._offset = -self._memory.ctypes.data % CACHE_LINE
+        self._own_references = sys.getrefcount(self._memory)
 
     def view(self, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
-        return np.ndarray(shape, dtype, self.memory, self.offset)
+        return np.ndarray(shape, dtype, self._memory, self._offset)
+
+    def is_free(self) -> bool:
+        """Tell whether all views are gone. Each one, however it was derived, holds a reference."""
+        return sys.getrefcount(self._memory) == self._own_references
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
@@ -34,34 +40,19 @@ def aligned_copy(array: NDArray[Any], dtype: DTypeLike = np.float32) -> NDArray[
 
 
 class Workspace:
-    """Buffers that one thread uses again and again."""
+    """Buffers that one thread uses again and again, each as soon as no array is a view of it."""
 
     def __init__(self) -> None:
-        self._free: list[_Buffer] = []
-        self._taken: list[_Buffer] = []
+        self._buffers: list[_Buffer] = []  # By size.
 
     def empty(self, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
         """Return an uninitialised array, in the smallest free buffer that holds it."""
         size = math.prod(shape) * np.dtype(dtype).itemsize
-        for place, buffer in enumerate(self._free):
-            if buffer.size >= size:
-                del self._free[place]
-                break
-        else:
-            del self._free[-1:]  # Outgrown, so the number of buffers stays bounded.
-            buffer = _Buffer(size + size // 8)
-        self._taken.append(buffer)
+        for buffer in self._buffers:
+            if buffer.size >= size and buffer.is_free():
+                return buffer.view(shape, dtype)
+        if outgrown := [buffer for buffer in self._buffers if buffer.is_free()]:
+            self._buffers.remove(outgrown[-1])  # So the number of buffers stays bounded.
+        buffer = _Buffer(size + size // 8)
+        bisect.insort(self._buffers, buffer, key=lambda buffer: buffer.size)
         return buffer.view(shape, dtype)
-
-    def release(self, *, keep: Iterable[NDArray[Any]] = ()) -> None:
-        """Take back every buffer except those that the arrays in `keep` are views of."""
-        alive = {id(_owner(array)) for array in keep}
-        self._free += [buffer for buffer in self._taken if id(buffer.memory) not in alive]
-        self._taken = [buffer for buffer in self._taken if id(buffer.memory) in alive]
-        self._free.sort(key=lambda buffer: buffer.size)
-
-
-def _owner(view: Any) -> Any:
-    while (base := getattr(view, "base", None)) is not None:
-        view = base
-    return view

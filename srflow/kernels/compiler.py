@@ -17,8 +17,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 logger = logging.getLogger(__name__)
 
-# numba notices a change to a kernel's own file only, but every kernel inlines this one.
-_SIMD_CHECKSUM = zlib.crc32(Path(__file__).with_name("simd.py").read_bytes())
+# numba notices a change to a kernel's own file only, but kernels inline those of this folder.
+_CHECKSUM = zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
 
 
 def kernel(function: Function) -> Function:
@@ -35,7 +35,20 @@ def kernel(function: Function) -> Function:
     -------
     callable
     """
-    compiled: Any = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+    return _compile(function)
+
+
+def lean_kernel(function: Function) -> Function:
+    """Like `kernel`, for a function that makes no array and so need not count references.
+
+    Counting takes an atomic operation for each array in each call: too much for a single row.
+    """
+    return _compile(function, _nrt=False)
+
+
+def _compile(function: Function, **options: bool) -> Function:
+    options |= {"nogil": True, "no_cfunc_wrapper": True}
+    compiled: Any = numba.njit(error_model="numpy", **options)(function)
     try:
         compiled._cache = _Cache(function)
     except RuntimeError:
@@ -64,7 +77,7 @@ class _Cache(FunctionCache):  # type: ignore[misc]
             super().save_overload(sig, data)
 
     def _index_key(self, sig: Any, codegen: Any) -> Any:
-        return super()._index_key(sig, codegen), _SIMD_CHECKSUM
+        return super()._index_key(sig, codegen), _CHECKSUM
 
 
 class _NoCache(NullCache):  # type: ignore[misc]

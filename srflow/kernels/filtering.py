@@ -7,7 +7,27 @@ from typing import Any
 from numpy.typing import NDArray
 
 from srflow.kernels import simd
-from srflow.kernels.compiler import kernel
+from srflow.kernels.compiler import lean_kernel
+
+
+@lean_kernel
+def differentiate(luma: NDArray[Any], gradients: NDArray[Any]) -> None:
+    """Subtract each inner pixel from its right and from its lower neighbour.
+
+    Parameters
+    ----------
+    luma : (planes, rows + 2, columns + 2) float, with contiguous rows
+    gradients : (2, planes, rows, columns) float32
+    """
+    _, planes, rows, columns = gradients.shape
+    for plane in range(planes):
+        for y in range(rows):
+            middle = simd.line(luma, (plane, y + 1, 1), columns)
+            for axis in range(2):
+                neighbour = simd.line(luma, (plane, y + 1 + axis, 2 - axis), columns)
+                target = simd.line(gradients, (axis, plane, y), columns)
+                for x in range(columns):
+                    target[x] = neighbour[x] - middle[x]
 
 
 @functools.cache
@@ -24,7 +44,7 @@ def correlate(width: int) -> Callable[..., None]:
     """
     pixels = min(8, 12 * simd.LANES // width)  # Fills the registers with running sums.
 
-    @kernel
+    @lean_kernel
     def correlate(
         first: NDArray[Any],
         first_taps: NDArray[Any],

@@ -1,10 +1,12 @@
 """Projection and overlap-add: ``detail[3 x 3 pixels around p] += features[p] @ regressor[p]``."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
 from srflow.kernels import simd
-from srflow.kernels.compiler import kernel
+from srflow.kernels.compiler import lean_kernel
 from srflow.kernels.simd import LANES
 
 #: A patch is this many low-resolution pixels wide and high.
@@ -20,7 +22,7 @@ COLUMN = PATCH * LANES
 PADDING = 2 * GROUP
 
 
-@kernel
+@lean_kernel
 def sort_patches(
     choices: NDArray[np.int32],
     depth: int,
@@ -30,7 +32,7 @@ def sort_patches(
 ) -> bool:
     """List the patches regressor by regressor, so that each matrix is fetched once per tile.
 
-    The sort is stable, so overlapping patches are added in the same order in every tiling.
+    Each list runs column by column, so overlapping patches are in the same order in every tiling.
 
     Parameters
     ----------
@@ -65,29 +67,32 @@ def sort_patches(
             order[i, 0], order[i, 1] = 0, spare
         start = stop
 
-    for row in range(planes * rows):
-        corner = (row + 2 * (row // rows)) * (columns + 2)
-        for j in range(k):
-            for x in range(columns):
-                patch = row * columns + x
-                choice = np.uint32(chosen[np.uint64(patch * k + j)])
-                place = np.uint64(ends[choice])
-                ends[choice] += 1
-                order[place, 0], order[place, 1] = patch * depth, (corner + x) * channels
+    for plane in range(planes):
+        for x in range(columns):
+            for j in range(k):
+                for y in range(rows):
+                    patch = (plane * rows + y) * columns + x
+                    choice = np.uint32(chosen[np.uint64(patch * k + j)])
+                    place = np.uint64(ends[choice])
+                    ends[choice] += 1
+                    order[place, 0] = patch * depth
+                    order[place, 1] = ((plane * (rows + 2) + y) * (columns + 2) + x) * channels
 
     for regressor in range(len(ends)):
         ends[regressor] += -ends[regressor] % GROUP
     return True
 
 
-@kernel
+@lean_kernel
 def project(
     features: NDArray[np.float32],
-    weights: NDArray[np.float32],
+    weights: NDArray[Any],
+    steps: NDArray[np.float32],
     share: np.float32,
     ends: NDArray[np.int64],
     order: NDArray[np.int32],
     row_length: int,
+    matrix: NDArray[np.float32],
     detail: NDArray[np.float32],
 ) -> None:
     """Add each patch's prediction to the detail.
@@ -95,40 +100,61 @@ def project(
     Parameters
     ----------
     features : (planes, rows, columns, d) float32
-    weights : (regressors, chunks, d, PATCH, LANES) float32
+    weights : (regressors, chunks, d, PATCH, LANES) int8 or float32
         Each patch row, of ``PATCH * channels`` values, padded and cut into registers.
+    steps : (regressors, d) float32
+        Multiply the weights.
     share : float32
         Multiplies each prediction: one over the number that are averaged.
     ends, order
         From `sort_patches`.
     row_length : int
         ``(columns + 2) * channels``.
+    matrix : (chunks, d, PATCH, LANES) float32
+        Scratch space.
     detail : 1-D float32
         Holds ``(planes, rows + 2, columns + 2, channels)``, then `PATCH` spare rows and a register.
     """
     _, chunks, depth = weights.shape[:3]
     patch_rows = (0, row_length, 2 * row_length)
-    registers = simd.steps(0, PATCH, LANES, PATCH)
     members = simd.steps(0, GROUP, 2, GROUP)
     start = 0
     for regressor in range(len(ends)):
-        for chunk in range(chunks):
-            matrix = (regressor * chunks + chunk) * depth * COLUMN
-            for group in range(start, ends[regressor], GROUP):
-                # Sorted patches lie all over the tile, where the processor cannot foresee them.
-                sources = simd.lookup(order, members, 2 * (group + GROUP))
-                simd.prefetch(features, simd.grid(sources, (0, depth - 1)), 0)
-                sources = simd.lookup(order, members, 2 * group)
-                targets = simd.grid(simd.lookup(order, members, 2 * group + 1), patch_rows)
-                simd.prefetch(detail, targets, chunk * LANES)
-                simd.prefetch(detail, targets, chunk * LANES + LANES - 1)
+        if ends[regressor] > start:
+            _unpack(weights, steps, regressor, matrix)
+        for group in range(start, ends[regressor], GROUP):
+            # Sorted patches lie all over the tile, where the processor cannot foresee them.
+            sources = simd.lookup(order, members, 2 * (group + GROUP))
+            simd.prefetch(features, simd.grid(sources, (0, depth - 1)), 0)
+            sources = simd.lookup(order, members, 2 * group)
+            targets = simd.grid(simd.lookup(order, members, 2 * group + 1), patch_rows)
+            simd.prefetch(detail, targets, chunks * LANES - 1)
 
+            # An earlier patch lies no further right, so it reaches a value with no earlier chunk.
+            # Backwards, the additions thus keep the list's order, wherever a group begins.
+            for chunk in range(chunks - 1, -1, -1):
+                simd.prefetch(detail, targets, chunk * LANES)
                 total = simd.zeros(detail, GROUP, COLUMN)
                 for feature in range(depth):
-                    if group == start:  # Meanwhile, fetch the next matrix.
-                        simd.prefetch(weights, registers, matrix + (depth + feature) * COLUMN)
                     values = simd.splat(features, sources, feature, COLUMN, 1)
-                    weight = simd.load(weights, matrix, feature * COLUMN, COLUMN)
+                    weight = simd.load(matrix, chunk * depth * COLUMN, feature * COLUMN, COLUMN)
                     total = simd.multiply_add(values, weight, total)
                 simd.accumulate(detail, targets, chunk * LANES, total, share)
         start = ends[regressor]
+
+
+@lean_kernel
+def _unpack(
+    weights: NDArray[Any], steps: NDArray[np.float32], regressor: int, matrix: NDArray[np.float32]
+) -> None:
+    """Set ``matrix = weights[regressor] * steps[regressor]``, and ask for the next regressor."""
+    chunks, depth = matrix.shape[:2]
+    packed = simd.line(weights, (regressor,), 0)
+    for chunk in range(chunks):
+        for feature in range(depth):
+            place = (chunk * depth + feature) * COLUMN
+            simd.prefetch(packed, matrix.size, place)
+            values = simd.to_float32(simd.load(packed, 0, place, COLUMN))
+            step = simd.splat(steps, regressor * depth, feature, LANES, 1)
+            product = simd.multiply_add(values, step, simd.zeros(matrix, 1, COLUMN))
+            simd.store(matrix, 0, place, product)

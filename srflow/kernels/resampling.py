@@ -6,60 +6,77 @@ import numpy as np
 from numpy.typing import NDArray
 
 from srflow.kernels import simd
-from srflow.kernels.compiler import kernel
+from srflow.kernels.compiler import lean_kernel
 from srflow.kernels.simd import LANES
 
-_ROWS = 8
+#: Rows of the source that share each load of the horizontal weights.
+ROWS = 8
 
-#: The rows of `resample`'s outputs are a multiple of this long.
+#: New rows are computed in pieces of this length.
 SPAN = 4 * LANES
 
 
-@kernel
-def resample(
+@lean_kernel
+def widen(
     source: NDArray[Any],
-    column_starts: NDArray[np.int64],
-    column_weights: NDArray[Any],
-    row_starts: NDArray[np.int64],
-    row_weights: NDArray[Any],
-    between: NDArray[Any],
-    target: NDArray[Any],
+    top: int,
+    left: int,
+    width: int,
+    starts: NDArray[np.int64],
+    weights: NDArray[Any],
+    ring: NDArray[Any],
 ) -> None:
-    """Resample each plane along its rows, then along its columns.
+    """Set ``ring[:, y % ring_rows] = source[:, y] @ horizontal[:, left:]``, for `ROWS` rows.
 
     Parameters
     ----------
     source : (planes, rows, columns) float, with contiguous rows
-    column_starts : (new_columns / LANES,) int64
-        The first source column that each register of the output draws on.
-    column_weights : (new_columns / LANES, band, LANES) float
-    row_starts : (new_rows,) int64
-    row_weights : (new_rows, taps) float
-    between : (rows, new_columns) float
-        Scratch space.
-    target : (planes, new_rows, new_columns) float
+    top : int
+        The first row, a multiple of `ROWS`.
+    left, width : int
+        The new columns to compute. `left` is a multiple of `SPAN`.
+    starts : (registers,) int64
+        The first source column that each register of a new row draws on. They fill whole spans.
+    weights : (registers, band, LANES) float
+    ring : (planes, ring_rows, stripe) float
+        `ring_rows` is a power of two, and at least `ROWS`.
     """
-    planes, new_rows, new_columns = target.shape
-    rows, band, taps = len(between), column_weights.shape[1], row_weights.shape[1]
+    planes, ring_rows, stripe = ring.shape
+    band = weights.shape[1]
+    rows = simd.steps(top, source.shape[1], source.strides[1] // source.itemsize, ROWS)
+    new_rows = simd.steps(top & (ring_rows - 1), ring_rows, stripe, ROWS)
     for plane in range(planes):
-        corner = plane * source.strides[0] // source.itemsize
-        for y in range(0, rows, _ROWS):
-            lines = simd.steps(y, rows, source.strides[1] // source.itemsize, _ROWS)
-            new_lines = simd.steps(y, rows, new_columns, _ROWS)
-            for register in range(len(column_starts)):
-                first = corner + column_starts[register]
-                wide = simd.zeros(source, _ROWS, LANES)
-                for x in range(band):
-                    weight = simd.load(column_weights, register * band * LANES, x * LANES, LANES)
-                    values = simd.splat(source, lines, first + x, LANES, 1)
-                    wide = simd.multiply_add(values, weight, wide)
-                simd.store(between, new_lines, register * LANES, wide)
+        pixels = simd.line(source, (plane,), 0)
+        for x in range(0, width + -width % SPAN, LANES):
+            register = (left + x) // LANES
+            total = simd.zeros(ring, ROWS, LANES)
+            for column in range(band):
+                weight = simd.load(weights, register * band * LANES, column * LANES, LANES)
+                values = simd.splat(pixels, rows, starts[register] + column, LANES, 1)
+                total = simd.multiply_add(values, weight, total)
+            simd.store(ring, new_rows, plane * ring_rows * stripe + x, total)
 
-        for y in range(new_rows):
-            for x in range(0, new_columns, SPAN):
-                tall = simd.zeros(source, 1, SPAN)
-                for tap in range(taps):
-                    above = simd.load(between, (row_starts[y] + tap) * new_columns, x, SPAN)
-                    share = simd.splat(row_weights, y * taps, tap, LANES, 1)
-                    tall = simd.multiply_add(above, share, tall)
-                simd.store(target, (plane * new_rows + y) * new_columns, x, tall)
+
+@lean_kernel
+def blend(
+    ring: NDArray[Any], top: int, weights: NDArray[Any], width: int, row: NDArray[Any]
+) -> None:
+    """Set ``row = sum over taps t of weights[t] * ring[:, (top + t) % ring_rows]``.
+
+    Parameters
+    ----------
+    ring : (planes, ring_rows, stripe) float
+    top : int
+    weights : (taps,) float
+    width : int
+    row : (planes, stripe) float
+    """
+    planes, ring_rows, stripe = ring.shape
+    for plane in range(planes):
+        for x in range(0, width, SPAN):
+            total = simd.zeros(ring, 1, SPAN)
+            for tap in range(len(weights)):
+                place = plane * ring_rows + ((top + tap) & (ring_rows - 1))
+                values = simd.load(ring, place * stripe, x, SPAN)
+                total = simd.multiply_add(values, simd.splat(weights, 0, tap, LANES, 1), total)
+            simd.store(row, plane * stripe, x, total)

@@ -225,6 +225,17 @@ def multiply_add(_: Any, left: Any, right: Any, total: Any) -> Any:
 
 
 @_intrinsic
+def to_float32(_: Any, vector: Any) -> Any:
+    """Convert a vector of signed integers, or leave one of float32 as it is."""
+
+    def emit(builder: Any, values: _Value) -> Any:
+        floats = ir.VectorType(ir.FloatType(), vector.lanes)
+        return [builder.sitofp(register, floats) for register in values.registers()]
+
+    return _operation(_Vector(types.float32, vector.width), (vector,), emit)
+
+
+@_intrinsic
 def store(_: Any, array: Any, starts: Any, offset: Any, vector: Any) -> Any:
     """Write a piece of `vector` at each start, in order."""
     width = vector.width // _pieces(starts)
@@ -309,7 +320,10 @@ def argmax_abs(_: Any, vector: Any, width: Any) -> Any:
 
 @_intrinsic
 def line(_: Any, array: Any, offset: Any, count: Any) -> Any:
-    """Return `count` consecutive elements as a 1-D view, over which numba can vectorise a loop."""
+    """Return `count` consecutive elements as a 1-D view, over which numba can vectorise a loop.
+
+    They start at `offset`: a number of elements, or a tuple of indices into the first axes.
+    """
     view = array.copy(ndim=1, layout="C")
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -318,9 +332,15 @@ def line(_: Any, array: Any, offset: Any, count: Any) -> Any:
         )
         whole = context.make_array(array)(context, builder, values[0])
         part = context.make_array(view)(context, builder)
+        if isinstance(offset, types.BaseTuple):
+            first, strides = whole.data, cgutils.unpack_tuple(builder, whole.strides)
+            for index, stride in zip(start.integers(), strides, strict=False):
+                first = cgutils.pointer_add(builder, first, builder.mul(index, stride))
+        else:
+            first = builder.gep(whole.data, start.integers())
         context.populate_array(
             part,
-            data=builder.gep(whole.data, start.integers()),
+            data=first,
             shape=length.integers(),
             strides=[whole.itemsize],
             itemsize=whole.itemsize,

@@ -13,6 +13,7 @@ from srflow.errors import ModelError
 from srflow.kernels.projection import PATCH
 from srflow.methods.model import Layer, Model
 from srflow.stages import FilterBank
+from srflow.stages.projection import to_int8
 
 FORMAT_VERSION = 1
 
@@ -102,7 +103,9 @@ def _pack_layer(layer: Layer) -> dict[str, Any]:
         if layer.bank.estimate is not None:
             own["estimate"] = layer.bank.estimate.astype(np.float32)
     if layer.regressors is not None:
-        own["regressors"], own["steps"] = _to_int8(layer.regressors)
+        if not np.isfinite(layer.regressors).all():
+            raise ModelError("the regressors are not finite")
+        own["regressors"], own["steps"] = to_int8(layer.regressors)
     arrays = {name: _pack_array(array) for name, array in layer.arrays.items()}
     return {name: _pack_array(array) for name, array in own.items()} | {"arrays": arrays}
 
@@ -119,15 +122,6 @@ def _unpack_layer(packed: dict[str, Any]) -> Layer:
     if "regressors" in own:
         regressors = np.multiply(own["regressors"], own["steps"][..., None], dtype=np.float32)
     return Layer(bank, regressors, arrays)
-
-
-def _to_int8(weights: NDArray[np.float32]) -> tuple[NDArray[np.int8], NDArray[np.float32]]:
-    if not np.isfinite(weights).all():
-        raise ModelError("the regressors are not finite")
-    # With 16 bits, a step times a whole number is exact, so saving again changes nothing.
-    mantissas, exponents = np.frexp(np.abs(weights).max(axis=-1).astype(np.float64) / 127)
-    steps = np.ldexp(np.rint(mantissas * 2**16), exponents - 16).astype(np.float32)
-    return np.rint(weights / np.where(steps, steps, 1)[..., None]).astype(np.int8), steps
 
 
 def _pack_array(array: NDArray[Any]) -> dict[str, Any]:

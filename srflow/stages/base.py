@@ -27,12 +27,16 @@ class Tile:
         The part to be written, in the coordinates of the whole image. It may reach past its edges.
     empty : callable
         Like `numpy.empty`, but aligned, and reused from tile to tile, which spares page faults.
+    out : (bands, rows, columns) ndarray, optional
+        For the last stage, the view of interleaved pixels into which its result will be copied.
+        It may fill and return that instead.
     """
 
     fields: Mapping[str, NDArray[Any]]
     rows: range
     columns: range
     empty: Callable[[tuple[int, ...], DTypeLike], NDArray[Any]] = aligned_empty
+    out: NDArray[Any] | None = None
 
     def __getitem__(self, name: str) -> NDArray[Any]:
         return self.fields[name]

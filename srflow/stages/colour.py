@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from srflow.errors import PluginError
-from srflow.kernels.pixels import MAX_MODEL_SCALE, add_detail, mix
+from srflow.kernels.pixels import MAX_MODEL_SCALE, mix
 from srflow.stages.base import Stage, Tile, with_contiguous_rows
+from srflow.stages.sweep import RowStage, Step
 
 #: The shares of red, green and blue in luma (ITU-R BT.601).
 LUMA_WEIGHTS = np.array([0.299, 0.587, 0.114])
@@ -54,7 +55,7 @@ class ColourSplit(Stage):
         return luma
 
 
-class ColourMerge(Stage):
+class ColourMerge(RowStage):
     """Add each plane's detail to the enlarged bands that it came from.
 
     Parameters
@@ -66,24 +67,21 @@ class ColourMerge(Stage):
 
     reads = {"enlarged": 0, "detail": 0}
     writes = "image"
+    step = Step.MERGE
 
     def __init__(self, scale: int, *, rgb: bool = False, gain: float = 1.0) -> None:
         self.scale, self.rgb, self.gain = scale, rgb, gain
 
-    def __call__(self, tile: Tile) -> NDArray[Any]:
-        """Return ``(bands, rows, columns)``, in the memory of ``enlarged``."""
-        image, detail = with_contiguous_rows(tile["enlarged"]), tile["detail"]
-        scale, shared = self.scale, 3 if self.rgb else 1
-        planes = len(image) - shared + 1
+    def arguments(self, tile: Tile, row: NDArray[Any]) -> tuple[Any, ...]:
+        """Return the last arguments of the kernel `add_detail`."""
+        detail, scale, shared = tile["detail"], self.scale, 3 if self.rgb else 1
+        planes = len(row) - shared + 1
         if detail.ndim != 4 or len(detail) > planes or detail.shape[3] < scale**2:
             raise PluginError(
                 f"'detail' must have the shape ({planes}, rows, columns, {scale**2}), "
                 f"not {detail.shape}"
             )
         detail = with_contiguous_rows(detail, np.float32)
-        unpacked = tile.empty((detail.shape[2] * scale + MAX_MODEL_SCALE,), np.float32)
+        unpacked = tile.empty((row.shape[1] + 3 * MAX_MODEL_SCALE,), np.float32)
         top, left = tile.rows.start % scale, tile.columns.start % scale
-        add_detail(
-            detail, scale, shared, image.dtype.type(1 / self.gain), top, left, unpacked, image
-        )
-        return image
+        return detail, scale, shared, row.dtype.type(1 / self.gain), top, left, unpacked

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from srflow.kernels.pixels import quantise
-from srflow.stages.base import Stage, Tile, with_contiguous_rows
+from srflow.kernels.pixels import band_count, separate
+from srflow.stages.base import Stage, Tile
+from srflow.stages.sweep import RowStage, Step
 
 
 class ToFloat(Stage):
@@ -19,15 +20,16 @@ class ToFloat(Stage):
         """Return ``(bands, rows, columns)``: float32 for up to 16 bits, else float64."""
         pixels = tile["pixels"]
         image = tile.empty(pixels.shape, np.float32 if pixels.itemsize <= 2 else np.float64)
-        image[...] = pixels
+        separate(band_count(len(pixels)), _interleaved(pixels.transpose(1, 2, 0)), image)
         return image
 
 
-class Quantise(Stage):
-    """Convert to the output's type. Integers are rounded and clipped; floats are not."""
+class Quantise(RowStage):
+    """Convert to the output's type: round and clip integers, and only keep floats finite."""
 
     reads = {"image": 0}
     writes = "output"
+    step = Step.ROUND
 
     def __init__(self, dtype: Any) -> None:
         self.dtype = np.dtype(dtype)
@@ -36,14 +38,21 @@ class Quantise(Stage):
         if self._highest > limits.max:  # The largest 64-bit integers round up, out of range.
             self._highest = float(np.nextafter(self._highest, 0))
 
-    def __call__(self, tile: Tile) -> NDArray[Any]:
-        """Return ``(bands, rows, columns)``, as a view of interleaved pixels."""
-        image = with_contiguous_rows(tile["image"])
-        bands, rows, columns = image.shape
-        output = tile.empty((rows, columns, bands), self.dtype)
-        if self.dtype.kind == "f":  # Only keeps an overshoot from becoming infinite.
-            np.clip(image, self._lowest, self._highest, out=output.transpose(2, 0, 1))
-        else:
-            working = image.dtype.type
-            quantise(bands)(image, working(self._lowest), working(self._highest), output)
-        return output.transpose(2, 0, 1)
+    def arguments(self, tile: Tile, row: NDArray[Any]) -> tuple[Any, ...]:
+        """Return the last arguments of the kernel `quantise`."""
+        lowest, highest = map(row.dtype.type, (self._lowest, self._highest))
+        return band_count(len(row)), lowest, highest, self.dtype.kind != "f"
+
+    def target(self, tile: Tile, row: NDArray[Any]) -> NDArray[Any]:
+        """Return a view of interleaved pixels: of the output itself, if this stage is the last."""
+        if tile.out is not None and (len(tile.out), tile.out.dtype) == (len(row), self.dtype):
+            return tile.out
+        shape = len(tile.rows), len(tile.columns), len(row)
+        return tile.empty(shape, self.dtype).transpose(2, 0, 1)
+
+
+def _interleaved(pixels: NDArray[Any]) -> NDArray[Any]:
+    """Return ``(rows, columns, bands)`` pixels with contiguous rows, in a type that numba has."""
+    dtype = np.float32 if pixels.dtype.char == "e" else pixels.dtype.newbyteorder("=")
+    usable = pixels[0].flags.c_contiguous and pixels.flags.aligned and pixels.dtype == dtype
+    return pixels if usable else np.array(pixels, dtype, order="C")

@@ -1,5 +1,6 @@
 """Describe the neighbourhood of each pixel by a bank of linear filters."""
 
+import functools
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,9 +9,9 @@ from numpy.typing import NDArray
 
 from srflow.errors import ModelError
 from srflow.kernels.buffers import aligned_copy
-from srflow.kernels.filtering import correlate
+from srflow.kernels.filtering import correlate, differentiate
 from srflow.kernels.simd import LANES
-from srflow.stages.base import Stage, Tile, trim, with_contiguous_rows
+from srflow.stages.base import Stage, Tile, with_contiguous_rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,11 +59,9 @@ class Gradients(Stage):
 
     def __call__(self, tile: Tile) -> NDArray[np.float32]:
         """Return ``(planes, rows, columns, 2)``."""
-        luma = tile["luma"]
-        middle = trim(luma, 1)
-        gradients = tile.empty((2, *middle.shape), np.float32)
-        np.subtract(luma[:, 1:-1, 2:], middle, out=gradients[0])
-        np.subtract(luma[:, 2:, 1:-1], middle, out=gradients[1])
+        luma = with_contiguous_rows(tile["luma"])
+        gradients = tile.empty((2, len(luma), len(tile.rows), len(tile.columns)), np.float32)
+        differentiate(luma, gradients)
         return gradients.transpose(1, 2, 3, 0)
 
 
@@ -104,12 +103,17 @@ class Window:
         padded[:, : self.depth] = filters[used]
         chunks = padded.reshape(len(padded), registers * LANES // self.width, self.width)
         self.weights = aligned_copy(chunks.transpose(1, 0, 2))
+        self._taps = functools.lru_cache(maxsize=256)(functools.partial(_distances, self.places))
 
     def taps(self, source: NDArray[np.float32]) -> NDArray[np.int64]:
         """Return each tap's distance in elements from the window's first, in a field."""
         if source.shape[3] != self.channels or source.dtype != np.float32:
             raise ModelError(f"filters on {self.channels} float32 channels met {source.shape[3]}")
-        return self.places @ source.strides[1:] // source.itemsize
+        return self._taps(source.strides[1:])
+
+
+def _distances(places: NDArray[np.int64], strides: tuple[int, ...]) -> NDArray[np.int64]:
+    return places @ strides // np.float32().itemsize
 
 
 def apply_windows(

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from srflow.errors import PluginError
-from srflow.kernels.buffers import aligned_empty
+from srflow.kernels.buffers import aligned_copy, aligned_empty
 from srflow.kernels.projection import PADDING, PATCH, project, sort_patches
 from srflow.kernels.simd import LANES
 from srflow.stages.base import Stage, Tile, trim
@@ -33,7 +33,16 @@ class Projection(Stage):
     def __init__(self, regressors: NDArray[np.float32], *, refines: bool = False) -> None:
         self.reads = {"features": 1, "choices": 1} | ({"detail": 0} if refines else {})
         self.channels = regressors.shape[2] // PATCH**2
-        self.weights = in_registers(regressors)
+        # Every tile fetches all the regressors, so they are held as int8 if that loses nothing.
+        whole, self.steps = to_int8(regressors)
+        if not np.array_equal(whole * self.steps[..., None], regressors):
+            whole, self.steps = regressors.astype(np.float32), np.ones_like(self.steps)
+        self.weights = in_registers(whole)
+
+    def hold_floats(self) -> None:
+        """Make `weights` the regressors themselves, in float32, so that training can move them."""
+        self.weights = aligned_copy(self.weights * self.steps[:, None, :, None, None])
+        self.steps = np.ones_like(self.steps)
 
     def __call__(self, tile: Tile) -> NDArray[np.float32]:
         """Return ``(planes, rows, columns, channels)``."""
@@ -44,7 +53,9 @@ class Projection(Stage):
         share = self.share(tile["choices"])
         if "detail" in self.reads:
             detail[...] = tile["detail"]
-        project(features, self.weights, share, ends, order, (columns + 2) * self.channels, memory)
+        row_length = (columns + 2) * self.channels
+        matrix = tile.empty(self.weights.shape[1:], np.float32)
+        project(features, self.weights, self.steps, share, ends, order, row_length, matrix, memory)
         return detail
 
     @staticmethod
@@ -71,15 +82,24 @@ class Projection(Stage):
         row_length = (columns + 2) * self.channels
         size = planes * (rows + 2) * row_length
         memory = tile.empty((size + PATCH * row_length + LANES,), np.float32)
-        memory.fill(0)
+        memory.view(np.uint8).fill(0)  # Only bytes get memset.
         return memory, trim(memory[:size].reshape(planes, rows + 2, columns + 2, -1), 2)
 
 
-def in_registers(regressors: NDArray[np.float32]) -> NDArray[np.float32]:
+def to_int8(regressors: NDArray[np.float32]) -> tuple[NDArray[np.int8], NDArray[np.float32]]:
+    """Round ``(count, d, n)`` regressors to multiples of a step for each row, ``(count, d)``."""
+    # With 16 bits, a step times a whole number is exact, so rounding again changes nothing.
+    mantissas, exponents = np.frexp(np.abs(regressors).max(axis=-1).astype(np.float64) / 127)
+    steps = np.ldexp(np.rint(mantissas * 2**16), exponents - 16).astype(np.float32)
+    return np.rint(regressors / np.where(steps, steps, 1)[..., None]).astype(np.int8), steps
+
+
+def in_registers(regressors: NDArray[Any]) -> NDArray[Any]:
     """Lay ``(count, d, 9 * channels)`` out as ``(count, chunks, d, 3, LANES)`` for the kernels."""
     count, depth, _ = regressors.shape
     rows = regressors.reshape(count, depth, PATCH, -1)
-    weights = aligned_empty((count, -(-rows.shape[3] // LANES), depth, PATCH, LANES), np.float32)
+    shape = count, -(-rows.shape[3] // LANES), depth, PATCH, LANES
+    weights = aligned_empty(shape, regressors.dtype)
     weights[:, -1] = 0
     for chunk in range(weights.shape[1]):
         part = rows[..., chunk * LANES : (chunk + 1) * LANES]

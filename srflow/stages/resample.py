@@ -11,9 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from srflow.kernels.buffers import aligned_copy
-from srflow.kernels.resampling import SPAN, resample
+from srflow.kernels.resampling import ROWS, SPAN
 from srflow.kernels.simd import LANES
-from srflow.stages.base import Stage, Tile, Zoom, cover, with_contiguous_rows
+from srflow.stages.base import Tile, Zoom, cover
+from srflow.stages.sweep import RowStage, Step
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ def _cubic(distance: NDArray[np.float64]) -> NDArray[np.float64]:
 CUBIC = Filter(_cubic, 2)
 
 
-class Resample(Stage):
+class Resample(RowStage):
     """Resize a field with pixel centres aligned. To shrink, the filter is widened to match.
 
     Parameters
@@ -43,6 +44,8 @@ class Resample(Stage):
     kernel : Filter
     reads, writes : str
     """
+
+    step = Step.RESAMPLE
 
     def __init__(
         self,
@@ -56,21 +59,18 @@ class Resample(Stage):
         self.kernel, smallest = kernel, min(self.zoom)
         self.halo = kernel.radius if smallest >= 1 else math.ceil(kernel.radius / smallest) + 1
         self.reads, self.writes = {reads: self.halo}, writes
+        self._ratios = [ratio.as_integer_ratio() for ratio in self.zoom]
 
-    def __call__(self, tile: Tile) -> NDArray[Any]:
-        """Return ``(bands, rows, columns)`` in the image's type."""
-        [image] = map(with_contiguous_rows, tile.fields.values())
-        rows, columns = (
-            _Axis(self.kernel, self.halo, image.dtype, new, old, span.start % new, len(span))
-            for (new, old), span in zip(
-                map(Fraction.as_integer_ratio, self.zoom), (tile.rows, tile.columns), strict=True
-            )
+    def arguments(self, tile: Tile, row: NDArray[Any]) -> tuple[Any, ...]:
+        """Return the arguments of the kernels `widen` and `blend`."""
+        down, across = (
+            _Axis(self.kernel, self.halo, row.dtype, new, old, span.start % new, len(span))
+            for (new, old), span in zip(self._ratios, (tile.rows, tile.columns), strict=True)
         )
-        starts, weights = _banded(columns)
-        between = tile.empty((image.shape[1], len(starts) * LANES), image.dtype)
-        target = tile.empty((len(image), rows.length, len(starts) * LANES), image.dtype)
-        resample(image, starts, weights, *_taps(rows), between, target)
-        return target[:, :, : columns.length]
+        tops, vertical = _taps(down)
+        ring_rows = 1 << (vertical.shape[1] + ROWS - 2).bit_length()
+        ring = tile.empty((len(row), ring_rows, row.shape[1]), row.dtype)
+        return *_banded(across), ring, tops, vertical
 
 
 class Bicubic(Resample):
@@ -113,8 +113,7 @@ def _taps(axis: _Axis) -> tuple[NDArray[np.int64], NDArray[Any]]:
 def _banded(axis: _Axis) -> tuple[NDArray[np.int64], NDArray[Any]]:
     """Return the same weights as a banded matrix, cut into registers of output pixels."""
     firsts, weights = _taps(axis)
-    # Always pad, so that the kernels after this one are compiled for strided rows only.
-    padded = np.arange((axis.length // SPAN + 1) * SPAN)
+    padded = np.arange(axis.length + -axis.length % SPAN)
     pixels = np.minimum(padded, axis.length - 1).reshape(-1, LANES)
     firsts, taps = firsts[pixels], weights.shape[1]
     band = int((firsts[:, -1] - firsts[:, 0]).max()) + taps

@@ -93,6 +93,7 @@ class LayerFit:
                 self.layer, self.features, self.projection = layer, features, projection
             case _:
                 raise PluginError("the joint fit needs the stages Features, Selection, Projection")
+        projection.hold_floats()
         weights, bank = projection.weights, features.bank
         self._selector, selection.selector = selector, selector or selection.selector
         self._filters = FilterFit(bank, PARTS) if filters else None

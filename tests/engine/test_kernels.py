@@ -11,6 +11,7 @@ from engine import reference
 from srflow import FilterBank, PluginError, Tile, stages
 from srflow.engine.planes import apply, resize
 from srflow.kernels.filling import UNKNOWN, favour_opaque, fill
+from srflow.stages.projection import to_int8
 from srflow_jor.hashing import AxisTree
 
 sides = st.integers(1, 40)
@@ -27,6 +28,13 @@ def test_resize_is_matlabs(rng, height, width, zoom):
     expected = reference.resize(plane, Fraction(zoom))
     np.testing.assert_allclose(resize(plane, Fraction(zoom)), expected, atol=1e-12)
     np.testing.assert_allclose(resize(np.float32(plane), Fraction(zoom)), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("zoom", [3, "7/5", "1/3"])
+def test_resize_continues_from_stripe_to_stripe(rng, zoom):
+    plane = rng.random((25, 1200))
+    expected = reference.resize(plane, Fraction(zoom))
+    np.testing.assert_allclose(resize(plane, Fraction(zoom)), expected, atol=1e-12)
 
 
 def test_doubling_weighs_by_keys_cubic():
@@ -63,6 +71,16 @@ def test_projection_is_the_mean_of_overlapping_predictions(rng, height, width, c
     np.testing.assert_allclose(result, expected, atol=1e-5)
 
 
+def test_regressors_from_a_file_stay_int8_and_give_the_same_bits(rng):
+    whole, steps = to_int8(normal(rng, 6, 5, 81))
+    small, floats = (stages.Projection(whole * steps[..., None]) for _ in range(2))
+    floats.hold_floats()
+    fields = {"features": normal(rng, 1, 9, 9, 5), "choices": rng.integers(5, size=(1, 9, 9, 1))}
+    tile = Tile(fields, range(7), range(7))
+    assert (small.weights.dtype, floats.weights.dtype) == (np.int8, np.float32)
+    np.testing.assert_array_equal(small(tile), floats(tile))
+
+
 @pytest.mark.parametrize("choice", [-1, 3, 2**31 - 1])
 def test_projection_refuses_a_choice_that_no_selection_checked(rng, choice):
     fields = {"features": normal(rng, 1, 4, 4, 2), "choices": np.full((1, 4, 4, 1), choice)}
@@ -87,6 +105,20 @@ def test_the_hash_follows_the_strongest_axis(rng, count, levels, depth):
     np.testing.assert_array_equal(AxisTree(axes, votes).select(-4 * features), chosen)
 
 
+@pytest.mark.parametrize("dtype", ["u1", "i2", ">u2", "f2", "i8"])
+@pytest.mark.parametrize("bands", [1, 3, 7])
+def test_to_float_takes_pixels_in_any_layout(rng, dtype, bands):
+    interleaved = rng.integers(200, size=(5, 70, bands)).astype(dtype).transpose(2, 0, 1)
+    for pixels in (
+        interleaved,
+        interleaved[:, ::-1, 3:],
+        interleaved[..., ::2],
+        interleaved.copy(),
+    ):
+        tile = Tile({"pixels": pixels}, range(5), range(pixels.shape[2]))
+        np.testing.assert_array_equal(stages.ToFloat()(tile), pixels)
+
+
 def test_colour_split_gives_the_luma_and_the_other_bands(rng):
     image = normal(rng, 5, 6, 37)
     luma = stages.ColourSplit(rgb=True, gain=2)(Tile({"image": image}, range(6), range(37)))
@@ -96,21 +128,21 @@ def test_colour_split_gives_the_luma_and_the_other_bands(rng):
 
 @pytest.mark.parametrize("scale", [2, 3, 4])
 def test_colour_merge_adds_the_lumas_detail_to_each_colour(rng, scale):
-    sharp, image = (
-        normal(rng, 2, 5 * scale, 7 * scale),
-        normal(rng, 4, 5 * scale - 1, 7 * scale - 2),
-    )
-    fields = {"enlarged": image.copy(), "detail": stages.to_blocks(sharp, scale)}
-    tile = Tile(fields, range(1, 5 * scale), range(1, 7 * scale - 1))
+    sharp = normal(rng, 2, 5 * scale, 300 * scale)
+    image = normal(rng, 4, 5 * scale - 1, 300 * scale - 2)
+    fields = {"enlarged": image, "detail": stages.to_blocks(sharp, scale)}
+    tile = Tile(fields, range(1, 5 * scale), range(1, 300 * scale - 1))
     result = stages.ColourMerge(scale, rgb=True, gain=2)(tile)
     np.testing.assert_allclose(result, image + sharp[[0, 0, 0, 1], 1:, 1:-1] / 2, atol=1e-6)
 
 
-@pytest.mark.parametrize(("dtype", "bands"), [("u1", 1), ("u1", 3), ("i2", 1), ("u2", 3)])
+@pytest.mark.parametrize(
+    ("dtype", "bands"), [("u1", 1), ("u1", 3), ("i2", 1), ("u2", 3), ("u1", 7)]
+)
 def test_quantise_rounds_and_clips(rng, dtype, bands):
     limits = np.iinfo(dtype)
-    image = normal(rng, bands, 5, 70) * limits.max
-    result = stages.Quantise(dtype)(Tile({"image": image}, range(5), range(70)))
+    image = normal(rng, bands, 5, 500) * limits.max
+    result = stages.Quantise(dtype)(Tile({"image": image}, range(5), range(500)))
     np.testing.assert_array_equal(result, np.rint(image).clip(limits.min, limits.max))
 
 

@@ -1,0 +1,79 @@
+"""Take each row of the large image through resampling, the detail and rounding, in the L1 cache."""
+
+from typing import Any
+
+from numpy.typing import NDArray
+
+from srflow.kernels import simd
+from srflow.kernels.buffers import CACHE_LINE
+from srflow.kernels.compiler import lean_kernel
+from srflow.kernels.pixels import add_detail, quantise
+from srflow.kernels.resampling import ROWS, blend, widen
+
+#: The columns that one pass from top to bottom covers, so that the rows in use fit the cache.
+STRIPE = 384
+
+_ROWS_AHEAD = 4
+
+
+@lean_kernel
+def sweep(
+    source: NDArray[Any],
+    resampling: Any,
+    merging: Any,
+    rounding: Any,
+    row: NDArray[Any],
+    target: NDArray[Any],
+) -> None:
+    """Set ``target = quantise(resample(source) + detail)``. A step that is None is left out.
+
+    Parameters
+    ----------
+    source : (planes, rows, columns) float, with contiguous rows
+    resampling : tuple or None
+        The starts, weights and ring of `widen`; each new row's first source row; and the weights
+        of `blend`.
+    merging, rounding : tuple or None
+        The last arguments of `add_detail` and of `quantise`.
+    row : (planes, STRIPE) float
+        Scratch space.
+    target : (planes, new_rows, new_columns)
+        With rounding, a view of interleaved pixels. Without, its rows are contiguous.
+    """
+    planes, rows, columns = target.shape
+    for x in range(0, columns, STRIPE):
+        width, widened = min(STRIPE, columns - x), 0
+        for y in range(rows):
+            if resampling is None:
+                for plane in range(planes):
+                    _copy(simd.line(source, (plane, y, x), width), simd.line(row, (plane,), width))
+            else:
+                starts, horizontal, ring, tops, vertical = resampling
+                while widened < tops[y] + vertical.shape[1]:
+                    widen(source, widened, x, width, starts, horizontal, ring)
+                    widened += ROWS
+                blend(ring, tops[y], simd.line(vertical, (y,), vertical.shape[1]), width, row)
+
+            if merging is not None:
+                add_detail(row, y, x, width, *merging)
+
+            if rounding is None:
+                for plane in range(planes):
+                    _copy(simd.line(row, (plane,), width), simd.line(target, (plane, y, x), width))
+            else:
+                quantise(row, simd.line(target, (0, y, x), width * planes), *rounding)
+                _prefetch(simd.line(target, (0, y + _ROWS_AHEAD, x), width * planes))
+
+
+@lean_kernel
+def _copy(source: NDArray[Any], target: NDArray[Any]) -> None:
+    for x in range(len(source)):
+        target[x] = source[x]
+
+
+@lean_kernel
+def _prefetch(pixels: NDArray[Any]) -> None:
+    """Ask for a later row of the output, which lies too far on for the processor to foresee."""
+    step = CACHE_LINE // pixels.itemsize
+    for x in range(0, len(pixels) + step, step):
+        simd.prefetch(pixels, x, 0)
