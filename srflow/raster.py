@@ -79,4 +79,4 @@ def describe_array(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Raster:
 
 def white(dtype: np.dtype[Any]) -> float:
     """Return the value of white, and of full alpha: an integer type's largest, or 1."""
-    return 1.0 if dtype.kind == "f" else float(np.iinfo(dtype).max)
+    return 1.0 if dtype.kind == "f" else int(np.iinfo(dtype).max)

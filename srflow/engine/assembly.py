@@ -119,11 +119,12 @@ def _standard_pipeline(
         rest = enlargement[0] / reached, enlargement[1] / reached
         chain.append(stages.Bicubic(rest, writes="image"))
 
+    chain.append(stages.Quantise(raster.dtype))
     if opaque is not None:
         premultiplied = raster.alpha == "premultiplied"
         chain.insert(1, stages.RevealColour(_reach(chain), opaque, premultiplied=premultiplied))
-        chain.append(stages.FinishAlpha(enlargement, opaque, premultiplied=premultiplied))
-    chain.append(stages.Quantise(raster.dtype))
+        finish = stages.FinishAlpha(enlargement, opaque, premultiplied=premultiplied)
+        chain.insert(len(chain) - premultiplied, finish)
     if raster.nodata is not None or raster.dtype.kind == "f":
         chain.insert(1, stages.FillHoles(_reach(chain), raster.nodata, rgb=raster.rgb))
         chain.append(stages.RestoreHoles(enlargement, raster.nodata, rgb=raster.rgb))

@@ -5,51 +5,76 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from srflow.kernels.compiler import kernel
+from srflow.kernels import simd
+from srflow.kernels.compiler import lean_kernel
 
 #: The `age` of a pixel that has no value yet.
 UNKNOWN = 255
 
+_RUN = 30  # With a neighbour at each end, it fills a register.
 
-@kernel
-def fill(plane: NDArray[Any], age: NDArray[np.uint8], rounds: int) -> None:
+
+@lean_kernel
+def fill(planes: NDArray[Any], age: NDArray[np.uint8], rounds: int) -> None:
     """Grow the known pixels into the holes, one ring a round, by the mean of known neighbours.
 
     Parameters
     ----------
-    plane : (rows, columns) float
+    planes : (n, rows, columns) float
         Changed in place. The outer `rounds` pixels depend on where the tile ends.
-    age : (rows, columns) uint8
+    age : (rows, columns) uint8, C-contiguous
         0 where known and `UNKNOWN` in holes. Receives the round in which a pixel was filled.
     rounds : int
     """
-    rows, columns = plane.shape
+    _, rows, columns = planes.shape
     for ring in range(1, rounds + 1):
         for y in range(ring, rows - ring):
-            above, level, below = age[y - 1], age[y], age[y + 1]
-            for x in range(ring, columns - ring):
-                if level[x] != UNKNOWN:
-                    continue
-                youngest = min(level[x - 1], level[x + 1], above[x - 1], above[x], above[x + 1])
-                if min(youngest, below[x - 1], below[x], below[x + 1]) >= ring:
-                    continue
-                total, count = 0.0, 0
-                for v in range(y - 1, y + 2):
-                    for u in range(x - 1, x + 2):
-                        if age[v, u] < ring:
-                            total += plane[v, u]
-                            count += 1
-                plane[y, x], level[x] = total / count, ring
+            for start in range(ring, columns - ring, _RUN):
+                stop = min(start + _RUN, columns - ring)
+                if _borders_known(age, y, start, stop, ring):
+                    for x in range(start, stop):
+                        if age[y, x] == UNKNOWN:
+                            _fill_pixel(planes, age, y, x, ring)
 
 
-@kernel
-def favour_opaque(colour: NDArray[Any], alpha: NDArray[Any], target: NDArray[Any]) -> None:
+@lean_kernel
+def _borders_known(age: NDArray[np.uint8], y: int, start: int, stop: int, ring: int) -> bool:
+    """Tell, by a loop that is vectorised, whether a run of pixels may have any to fill."""
+    above, level = simd.line(age, (y - 1, start - 1), 0), simd.line(age, (y, start - 1), 0)
+    below = simd.line(age, (y + 1, start - 1), 0)
+    youngest, oldest = np.uint8(UNKNOWN), np.uint8(0)
+    for x in range(stop - start + 2):
+        youngest, oldest = min(youngest, above[x], level[x], below[x]), max(oldest, level[x])
+    return bool(youngest < ring and oldest == UNKNOWN)
+
+
+@lean_kernel
+def _fill_pixel(planes: NDArray[Any], age: NDArray[np.uint8], y: int, x: int, ring: int) -> None:
+    for plane in range(len(planes)):
+        total, count = 0.0, 0
+        for v in range(y - 1, y + 2):
+            for u in range(x - 1, x + 2):
+                if age[v, u] < ring:
+                    total += planes[plane, v, u]
+                    count += 1
+        if not count:
+            return
+        planes[plane, y, x] = total / count
+    age[y, x] = ring
+
+
+@lean_kernel
+def favour_opaque(
+    colour: NDArray[Any], alpha: NDArray[Any], limit: float, target: NDArray[Any]
+) -> None:
     """Pull the colour of pixels much fainter than a neighbour towards the visible colour nearby.
 
     Parameters
     ----------
     colour : (planes, rows + 2, columns + 2) float
     alpha : (rows + 2, columns + 2) float
+    limit : float
+        No alpha is larger.
     target : (planes, rows, columns) float
         Holds the middle of `colour`, and is changed in place.
     """
@@ -57,10 +82,12 @@ def favour_opaque(colour: NDArray[Any], alpha: NDArray[Any], target: NDArray[Any
     for y in range(rows):
         for x in range(columns):
             own = strongest = alpha[y + 1, x + 1]
+            if not 0 < 2 * own < limit:
+                continue
             for v in range(y, y + 3):
                 for u in range(x, x + 3):
                     strongest = max(strongest, alpha[v, u])
-            if not 0 < 2 * own < strongest:
+            if 2 * own >= strongest:
                 continue
             for plane in range(planes):
                 total = weight = 0.0

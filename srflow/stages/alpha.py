@@ -33,15 +33,17 @@ class RevealColour(Stage):
     def __call__(self, tile: Tile) -> NDArray[Any]:
         """Return ``(bands, rows, columns)`` with straight alpha."""
         image = tile["image"]
-        if (image[-1] == self.opaque).all():
+        least, most = image[-1].min(), image[-1].max()
+        if least == most == self.opaque or most <= 0:
             return trim(image, self.reach + 1)
-        colour, alpha = image[:-1].copy(), np.maximum(image[-1], 0)
+        colour, alpha = image[:-1], np.maximum(image[-1], 0)
         if self.premultiplied:
-            np.divide(colour, alpha / self.opaque, out=colour, where=alpha > 0)
-        revealed = trim(image, 1).copy()
-        revealed[:-1] = trim(colour, 1)
-        favour_opaque(colour, alpha, revealed[:-1])
-        fill_holes(revealed[:-1], revealed[-1] <= 0, self.reach)
+            colour = np.divide(colour, alpha / self.opaque, out=colour.copy(), where=alpha > 0)
+        inner = trim(image, 1)
+        revealed = tile.empty(inner.shape, inner.dtype)
+        revealed[:-1], revealed[-1] = trim(colour, 1), inner[-1]
+        favour_opaque(colour, alpha, most, revealed[:-1])
+        fill_holes(revealed[:-1], revealed[-1:] <= 0, self.reach)
         return trim(revealed, self.reach)
 
 
@@ -54,30 +56,31 @@ class FinishAlpha(Stage):
         The output's size over the input's.
     opaque : float
     premultiplied : bool
-        Whether to multiply the colour by alpha again.
+        Whether to multiply the colour by alpha again. That must precede `Quantise`. Otherwise,
+        this stage follows it, and leaves the sweep over the large image in one piece.
     """
-
-    reads = {"image": 0, "pixels": 1}
-    writes = "image"
 
     def __init__(self, enlargement: Zoom, opaque: float, *, premultiplied: bool) -> None:
         self.enlargement, self.opaque, self.premultiplied = enlargement, opaque, premultiplied
+        self.writes = "image" if premultiplied else "output"
+        self.reads = {self.writes: 0, "pixels": 1}
 
     def __call__(self, tile: Tile) -> NDArray[Any]:
-        """Return ``(bands, rows, columns)``, in the memory of ``image``."""
-        image, before = tile["image"], tile["pixels"][-1:]
-        alpha = image[-1:]
-        np.clip(alpha, 0, self.opaque, out=alpha)
-        for level in (0, self.opaque):
+        """Return ``(bands, rows, columns)``, in the memory of the field that it reads."""
+        image, before = tile[self.writes], tile["pixels"][-1:]
+        alpha, opaque = image[-1:], self.opaque
+        if alpha.dtype.kind != "u":
+            np.clip(alpha, 0, opaque, out=alpha)
+        for level in (0, opaque):
             uniform = _erode(before == level)
             if uniform.all():
                 alpha.fill(level)
             elif uniform.any():
                 np.copyto(alpha, level, where=enlarge_blocks(uniform, tile, self.enlargement))
         if self.premultiplied:
-            if tile["pixels"].dtype.kind != "f":  # No colour may end up above its alpha.
-                np.minimum(image, self.opaque, out=image)
-            image[:-1] *= alpha / self.opaque
+            if before.dtype.kind != "f":  # No colour may end up above its alpha.
+                np.minimum(image, opaque, out=image)
+            image[:-1] *= alpha / opaque
         return image
 
 

@@ -22,10 +22,13 @@ def find_holes(pixels: NDArray[Any], nodata: float | None, *, rgb: bool) -> NDAr
 
 
 def fill_holes(planes: NDArray[Any], holes: NDArray[np.bool_], reach: int) -> None:
-    """Extend the values around the holes of each plane `reach` pixels into them, in place."""
-    for plane, mask in zip(planes, np.broadcast_to(holes, planes.shape), strict=True):
+    """Extend the values around holes `reach` pixels into them, in place.
+
+    The holes are ``(planes, rows, columns)``, or ``(1, rows, columns)`` if all planes share them.
+    """
+    for group, mask in zip(np.split(planes, len(holes)), holes, strict=True):
         if mask.any() and not mask.all():
-            fill(plane, np.multiply(mask, UNKNOWN, dtype=np.uint8, order="C"), reach)
+            fill(group, np.multiply(mask, UNKNOWN, dtype=np.uint8, order="C"), reach)
 
 
 class FillHoles(Stage):

@@ -77,3 +77,11 @@ def test_a_pure_colour_is_no_hole():
     result = described(red, rgb=True, nodata=0)
     assert (result[:4] == 0).all()
     assert (result[4:] == [200, 1, 1]).all()
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i2", "u8"])
+def test_alpha_ends_at_its_types_limits(face, dtype):
+    alpha = (DISTANCE < 30).astype(dtype) * np.iinfo(dtype).max
+    pixels = np.dstack([(face // 2).astype(dtype), alpha])
+    result = described(pixels, rgb=True, alpha="straight")[..., 3]
+    assert (result.min(), result[100, 100]) == (0, np.iinfo(dtype).max)

@@ -149,7 +149,7 @@ def test_quantise_rounds_and_clips(rng, dtype, bands):
 def test_fill_grows_the_mean_of_known_neighbours(rng):
     plane, known = normal(rng, 20, 20), rng.random((20, 20)) < 0.1
     result = plane.copy()
-    fill(result, np.where(known, 0, UNKNOWN).astype(np.uint8), 3)
+    fill(result[None], np.where(known, 0, UNKNOWN).astype(np.uint8), 3)
     for _ in range(3):
         total, count = (
             sum(np.roll(each, (y - 1, x - 1), (0, 1)) for y, x in np.ndindex(3, 3))
@@ -163,5 +163,5 @@ def test_a_faint_pixel_takes_after_its_opaque_neighbours():
     colour, alpha = np.full((1, 3, 3), 10, np.float32), np.full((3, 3), 100, np.float32)
     colour[0, 1, 1], alpha[1, 1] = 91, 10
     target = colour[:, 1:2, 1:2].copy()
-    favour_opaque(colour, alpha, target)
+    favour_opaque(colour, alpha, 255, target)
     assert target.item() == pytest.approx(0.2 * 91 + 0.8 * (8000 + 910) / 810)
