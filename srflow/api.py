@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from srflow.adapters import through_pillow, through_vips
-from srflow.engine.upscaler import Upscaler
+from srflow.engine.upscaler import upscale_pixels
 from srflow.errors import UsageError
 from srflow.methods.model import Model
 from srflow.options import Alpha, Edges, Options
@@ -98,8 +98,3 @@ def _upscale(image: Any, options: Options) -> Any:
 def _is_a(image: object, module: str, name: str) -> bool:
     """Test for a library's class without importing it: whoever made the image already has."""
     return isinstance(image, getattr(sys.modules.get(module), name, ()))
-
-
-def upscale_pixels(raster: Raster, pixels: NDArray[Any], options: Options) -> NDArray[Any]:
-    """Return the whole output for ``(height, width, bands)`` pixels."""
-    return Upscaler(raster, pixels, options).window(pixels, slice(None), slice(None))

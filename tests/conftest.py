@@ -1,3 +1,7 @@
+import os
+import shutil
+from pathlib import Path
+
 import numpy as np
 import pytest
 import skimage.data
@@ -24,3 +28,14 @@ def face():
 def own_registry(monkeypatch):
     """Let a test register plugins without leaving them to the next."""
     monkeypatch.setattr(registry, "_registry", registry._Registry())
+
+
+@pytest.fixture(scope="session")
+def faults(tmp_path_factory):
+    """A PYTHONPATH on which the plugin in faults.py is installed."""
+    folder = tmp_path_factory.mktemp("plugin")
+    shutil.copy(Path(__file__).with_name("faults.py"), folder)
+    (record := folder / "faults-1.dist-info").mkdir()
+    (record / "METADATA").write_text("Metadata-Version: 2.1\nName: faults\nVersion: 1\n")
+    (record / "entry_points.txt").write_text("[srflow]\nfaults = faults\n")
+    return os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")]))

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from srflow.engine.pipeline import Pipeline
 from srflow.engine.tiling import fold
-from srflow.engine.upscaler import Upscaler, output_size
+from srflow.engine.upscaler import Upscaler, output_raster
 from srflow.errors import UsageError
 from srflow.options import SOURCE_KINDS, Options
 from srflow.probe import Probe
@@ -99,7 +99,7 @@ def _possible_pipelines(raster: Raster, blank: NDArray[Any], options: Options) -
 def _plan_axis(
     axis: int, pixels: da.Array, raster: Raster, pipelines: list[Pipeline], options: Options
 ) -> _Axis:
-    old, new = raster.shape[axis], output_size(raster, options)[axis]
+    old, new = raster.shape[axis], output_raster(raster, options).shape[axis]
     edges = sorted({0, *(edge * new // old for edge in itertools.accumulate(pixels.chunks[axis]))})
     chunks = [
         range(start, min(start + _LONGEST_SIDE, stop))

@@ -7,6 +7,7 @@ import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import TypeVar
@@ -24,7 +25,7 @@ from srflow.formats.zarr.stack import Stack
 from srflow.formats.zarr.store import SHARD, Store
 from srflow.jobs.job import Job, Result
 from srflow.jobs.pages import plan_page
-from srflow.jobs.runner import attempt_job
+from srflow.jobs.runner import attempt_job, run_job
 from srflow.jobs.settings import describe_settings
 from srflow.jobs.streaming import Progress
 
@@ -53,7 +54,7 @@ def attempt_in_blocks(cluster: Cluster, job: Job, progress: Progress | None) -> 
     if isinstance(page.pixels, DecodedOnDemand) or job.options.edges == "wrap":
         return None
     writer = _Writer(cluster, job, progress, is_in_strips=not page.held_pixels % page.raster.width)
-    result = attempt_job(job, writer=writer)
+    result = attempt_job(job, partial(run_job, writer=writer))
     if result.status == "done" and (upscaler := writer.first_upscaler):
         return replace(result, method=upscaler.method, source_kind=upscaler.source)
     return result

@@ -17,13 +17,14 @@ from srflow.atomic import is_temporary, remove_stale
 from srflow.daemon.archive import archive
 from srflow.daemon.events import Event, Kind
 from srflow.daemon.journal import JournalError, Stamp, State
-from srflow.daemon.offloading import HelperDiedError, Runner
 from srflow.daemon.scheduler import Task, lane_for
 from srflow.daemon.upkeep import take_up
 from srflow.daemon.watch import age
 from srflow.errors import ImageError
 from srflow.jobs.finished import is_finished
+from srflow.jobs.helper import HelperDiedError
 from srflow.jobs.job import Result
+from srflow.jobs.offloading import Runner
 from srflow.jobs.runner import explain
 
 logger = logging.getLogger(__name__)

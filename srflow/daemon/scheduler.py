@@ -10,8 +10,8 @@ from pathlib import Path
 from srflow.daemon.journal import Entry, State
 from srflow.daemon.upkeep import DEATHS_UNTIL_ALONE
 from srflow.daemon.watch import Watch
-from srflow.jobs.batch import MOST_AT_ONCE
 from srflow.jobs.job import Job
+from srflow.jobs.offloading import MOST_AT_ONCE
 
 #: Files queue in lanes by their output's pixels, so that none waits for a far larger one. The
 #: first lane runs files side by side, and each of the others one file on all cores.

@@ -17,19 +17,21 @@ from srflow.daemon.config import Config, plan_routes
 from srflow.daemon.events import Report
 from srflow.daemon.finder import Finder
 from srflow.daemon.journal import State
-from srflow.daemon.offloading import Runner, warm_up
 from srflow.daemon.scheduler import Scheduler
 from srflow.daemon.state import own_journal
 from srflow.daemon.upkeep import recover
 from srflow.daemon.watch import Watch
-from srflow.engine.upscaler import check_options
+from srflow.engine.upscaler import check_options, warm_up
 from srflow.errors import UsageError
+from srflow.jobs.offloading import Runner
 
 _TICK = 0.25
 #: A pause this long lets a file's several events be handled as one.
 _GATHERING = 0.05
 #: How long workers get to notice a stop. Only one inside a codec takes longer.
 _UNWINDING = 2.0
+#: After a pause this long, helper processes give their memory back.
+_END_OF_BURST = 2.0
 
 
 class Activity(NamedTuple):
@@ -125,10 +127,10 @@ class Daemon:
 
     @contextmanager
     def _workers(self) -> Iterator[None]:
+        offloads = self._config.options.thread_count > 1
         threads = [
-            # The first worker has this process's interpreter to itself in a burst.
-            threading.Thread(target=self._work, args=(lane, Runner(offloads=slot > 0)), daemon=True)
-            for slot, lane in enumerate(self._scheduler.slots())
+            threading.Thread(target=self._work, args=(lane, Runner(offloads=offloads)), daemon=True)
+            for lane in self._scheduler.slots()
         ]
         for thread in threads:
             thread.start()
@@ -146,7 +148,8 @@ class Daemon:
     def _work(self, lane: int, runner: Runner) -> None:
         try:
             while not self._stopping.is_set():
-                if (task := self._scheduler.take(lane, runner.patience)) is None:
+                patience = _END_OF_BURST if runner.is_in_burst else None
+                if (task := self._scheduler.take(lane, patience)) is None:
                     runner.rest()
                     continue
                 try:

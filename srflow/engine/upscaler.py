@@ -5,6 +5,7 @@ import math
 from collections.abc import Generator
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from srflow.engine.assembly import Passes, assemble, layer_stages, own_model, plan_passes
@@ -13,7 +14,7 @@ from srflow.engine.tiling import Tiler
 from srflow.errors import UsageError
 from srflow.options import MAX_SCALE, Options
 from srflow.probe import Probe
-from srflow.raster import Pixels, Raster
+from srflow.raster import Pixels, Raster, describe_array
 
 #: The side of a tile at the last pass's input. Larger ones gain nothing but outgrow the caches.
 _TILE = 192
@@ -38,10 +39,8 @@ class Upscaler:
     """
 
     def __init__(self, raster: Raster, pixels: Pixels, options: Options) -> None:
-        height, width = output_size(raster, options)
-        self.options = options
-        self.output = dataclasses.replace(raster, height=height, width=width, jpeg_table=None)
-        self._scale = min(height / raster.height, width / raster.width)
+        self.options, self.output = options, output_raster(raster, options)
+        self._scale = min(self.output.height / raster.height, self.output.width / raster.width)
         passes, probe = self._passes(), Probe(raster, pixels)
         self.method = passes.method.name
         self.source = _choose_source(passes, options.source, probe)
@@ -88,8 +87,20 @@ class Upscaler:
         return vars(self) | {"_built": None}
 
 
-def output_size(raster: Raster, options: Options) -> tuple[int, int]:
-    """Return the output's height and width."""
+def upscale_pixels(raster: Raster, pixels: NDArray[Any], options: Options) -> NDArray[Any]:
+    """Return the whole output for ``(height, width, bands)`` pixels."""
+    return Upscaler(raster, pixels, options).window(pixels, slice(None), slice(None))
+
+
+def warm_up(options: Options) -> None:
+    """Load the model and kernels now: no file should wait for that, or be blamed for it."""
+    pixels = np.zeros((8, 8, 3), np.uint8)
+    raster = describe_array(pixels.shape, pixels.dtype)
+    upscale_pixels(raster, pixels, dataclasses.replace(options, width=None, height=None))
+
+
+def output_raster(raster: Raster, options: Options) -> Raster:
+    """Describe the output, without reading a pixel."""
     targets = ((options.height, raster.height), (options.width, raster.width))
     scale = min((new / old for new, old in targets if new), default=None) or nominal_scale(options)
     if not 1 <= scale <= MAX_SCALE:
@@ -97,7 +108,8 @@ def output_size(raster: Raster, options: Options) -> tuple[int, int]:
             f"the target size means a scale of {scale:.3g} for {raster.width} x {raster.height} "
             f"pixels; it must be from 1 to {MAX_SCALE}"
         )
-    return math.floor(raster.height * scale + 0.5), math.floor(raster.width * scale + 0.5)
+    height, width = (math.floor(size * scale + 0.5) for size in (raster.height, raster.width))
+    return dataclasses.replace(raster, height=height, width=width, jpeg_table=None)
 
 
 def check_options(options: Options) -> None:

@@ -4,19 +4,19 @@ import itertools
 import threading
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
-from functools import partial
+from queue import SimpleQueue
 
 from srflow.atomic import remove_stale
-from srflow.jobs.job import Job, Result
+from srflow.jobs.helper import HelperDiedError
+from srflow.jobs.job import CancelledError, Job, Result
+from srflow.jobs.offloading import MOST_AT_ONCE, Runner
 from srflow.jobs.runner import attempt_job
 
 #: Smaller files run side by side, since starting and finishing one keeps only one core busy.
 #: Larger ones run alone on all threads, which bounds the memory.
 _SMALL_FILE_BYTES = 4 << 20
-#: More files at once would only take memory and wait for the interpreter's lock.
-MOST_AT_ONCE = 8
 
 #: Called on any thread with a job, its output pixels that are done, and their total.
 BatchProgress = Callable[[Job, int, int], object]
@@ -49,20 +49,34 @@ def input_bytes(job: Job) -> int:
 
 
 def _run(jobs: Sequence[Job], lanes: int, progress: BatchProgress | None) -> Iterator[Result]:
-    cancel = threading.Event()
+    cancel, idle = threading.Event(), SimpleQueue[Runner]()
 
     def run(job: Job) -> Result:
-        share = replace(job.options, threads=-(-job.options.thread_count // lanes))
-        report = partial(progress, job) if progress else None
-        return attempt_job(replace(job, options=share), progress=report, cancel=cancel)
+        def report(done: int, total: int) -> None:
+            if cancel.is_set():
+                raise CancelledError
+            if progress:
+                progress(job, done, total)
 
-    with ThreadPoolExecutor(lanes) as pool:
-        submitted = (pool.submit(run, job) for job in jobs)
+        share = replace(job.options, threads=-(-job.options.thread_count // lanes))
+        runner = idle.get()
         try:
-            running = set(itertools.islice(submitted, 2 * lanes))
-            while running:
-                finished, running = wait(running, return_when=FIRST_COMPLETED)
-                running.update(itertools.islice(submitted, len(finished)))
-                yield from (future.result() for future in finished)
+            return runner.run(replace(job, options=share), report)
+        except HelperDiedError:
+            remove_stale(job.target.parent)
+            raise
         finally:
-            cancel.set()
+            idle.put(runner)
+
+    with ExitStack() as resources:
+        for _ in range(lanes):
+            idle.put(runner := Runner(offloads=lanes > 1))
+            resources.callback(runner.rest)
+        pool = resources.enter_context(ThreadPoolExecutor(lanes))
+        resources.callback(cancel.set)
+        submitted = (pool.submit(attempt_job, job, run) for job in jobs)
+        running = set(itertools.islice(submitted, 2 * lanes))
+        while running:
+            finished, running = wait(running, return_when=FIRST_COMPLETED)
+            running.update(itertools.islice(submitted, len(finished)))
+            yield from (future.result() for future in finished)

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from srflow.engine.assembly import own_model
+from srflow.engine.upscaler import nominal_scale
 from srflow.formats.options import FileOptions
 from srflow.formats.table import format_by_suffix, split_name
 from srflow.options import Options
@@ -29,5 +29,5 @@ def default_folder(folder: Path) -> Path:
 def default_target(source: Path, options: Options, file_options: FileOptions) -> Path:
     """Give the output beside a lone input: ``a_x2.png``, or ``a_w3000.png`` for a target width."""
     sizes = "".join(f"{a}{n}" for a, n in (("w", options.width), ("h", options.height)) if n)
-    scale = options.scale or (model.scale if (model := own_model(options)) else 2)
-    return source.with_name(output_name(source.name, file_options, f"_{sizes or f'x{scale:g}'}"))
+    tag = f"_{sizes or f'x{nominal_scale(options):g}'}"
+    return source.with_name(output_name(source.name, file_options, tag))

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from srflow.engine.assembly import own_model
-from srflow.engine.upscaler import output_size
+from srflow.engine.upscaler import output_raster
 from srflow.formats.limits import check_held
 from srflow.formats.metadata import Metadata
 from srflow.formats.page import DecodedOnDemand, Page, decoding
@@ -62,7 +62,7 @@ def plan_page(page: Page, job: Job) -> PagePlan:
         page = _upright(page)
     if page.metadata.orientation in _SIDEWAYS:
         options = replace(options, width=options.height, height=options.width)
-    resize = partial(_resize, options=options)
+    resize = partial(output_raster, options=options)
     metadata = page.metadata.stripped() if file_options.strip else page.metadata
     if not file_options.strip:
         model = own_model(options)
@@ -70,11 +70,6 @@ def plan_page(page: Page, job: Job) -> PagePlan:
     raster = resize(page.raster)
     with decoding():  # Malformed map tags or XML show only now.
         return PagePlan(page, options, raster, metadata.resized(page.raster, resize, file_options))
-
-
-def _resize(raster: Raster, options: Options) -> Raster:
-    height, width = output_size(raster, options)
-    return replace(raster, height=height, width=width, jpeg_table=None)
 
 
 def _upright(page: Page) -> Page:

@@ -1,7 +1,6 @@
 """Run one job: stream a file through the engine into one that appears whole or not at all."""
 
 import logging
-import threading
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
@@ -22,14 +21,15 @@ from srflow.methods.registry import plugins
 
 logger = logging.getLogger(__name__)
 
+#: Takes a whole output's temporary path, and gives the context inside which it is renamed.
+Durability = Callable[[Path], AbstractContextManager[object]]
+
 
 def run_job(
     job: Job,
     *,
     progress: Progress | None = None,
-    cancel: threading.Event | None = None,
-    around_commit: Callable[[Path], AbstractContextManager[object]] = nullcontext,
-    fsync: bool = False,
+    durably: Durability | None = None,
     writer: Writer | None = None,
 ) -> Result:
     """Upscale one file. If this raises, nothing is left behind.
@@ -38,14 +38,11 @@ def run_job(
     ----------
     job : Job
     progress : callable, optional
-        Called with the output pixels that are done and their total, first with 0.
-    cancel : threading.Event, optional
-        Set it to stop the job within a strip.
-    around_commit : callable, optional
-        Takes the temporary file once it is whole, and gives a context manager inside which it is
-        renamed. Raise on entry to veto that.
-    fsync : bool
-        Have the output on the disk before that context is entered, and its name before it is left.
+        Called with the output pixels that are done and their total: first with 0, then at least
+        once a strip. It may stop the job by raising, say, `CancelledError`.
+    durably : callable, optional
+        With it, the output is on the disk before its context is entered, and the output's name
+        before that is left. Raise on entry to veto the renaming.
     writer : Writer, optional
         Used in place of the format's own, as when a cluster computes the pixels.
 
@@ -59,15 +56,13 @@ def run_job(
         If the target exists and the job does not overwrite.
     OSError
         For a fault that may pass, such as a full disk.
-    CancelledError
-        If `cancel` was set.
     """
     started = time.perf_counter()
     file_format = format_to_write(job.target.name)
     _protect_input(job)
     if not job.overwrite:
         refuse_existing(job.target)
-    stream = Stream(progress, cancel)
+    stream = Stream(progress)
     encoding = Encoding(job.file_options, job.options.thread_count, stream.warn, stream.checkpoint)
     with ExitStack() as staging:
         source = open_image(
@@ -80,11 +75,11 @@ def run_job(
             stage = staging.enter_context(staged(job.target))
             write_pages(stage.path, job.target.name, outputs, encoding, writer)
         mark_origin(stage.path, job)
-        if fsync:
+        if durably:
             stage.sync()
         stream.checkpoint()
-        with around_commit(stage.path):
-            stage.commit(overwrite=job.overwrite, fsync=fsync)
+        with durably(stage.path) if durably else nullcontext():
+            stage.commit(overwrite=job.overwrite, fsync=bool(durably))
     _announce(job)
     return Result(
         job.source,
@@ -100,18 +95,12 @@ def run_job(
     )
 
 
-def attempt_job(
-    job: Job,
-    *,
-    progress: Progress | None = None,
-    cancel: threading.Event | None = None,
-    writer: Writer | None = None,
-) -> Result:
+def attempt_job(job: Job, run: Callable[[Job], Result] = run_job) -> Result:
     """Run a job as a batch does: skip it if it is finished, and report a failure, not raise it."""
     try:
         if not job.overwrite and is_finished(job):
             return Result(job.source, job.target, "skipped")
-        return run_job(job, progress=progress, cancel=cancel, writer=writer)
+        return run(job)
     except CancelledError:
         raise
     except Exception as error:

@@ -1,6 +1,5 @@
 """Feed a job's pages through the engine as the writer takes their strips."""
 
-import threading
 from collections.abc import Callable, Generator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
@@ -12,7 +11,6 @@ from numpy.typing import NDArray
 from srflow.engine.upscaler import Upscaler
 from srflow.formats.page import OutputPage, Page
 from srflow.formats.strips import rows_per_piece
-from srflow.jobs.job import CancelledError
 from srflow.jobs.pages import PagePlan
 from srflow.raster import Raster
 from srflow.stages.base import nearest_pixels
@@ -26,7 +24,6 @@ class Stream:
     """A job under way: how far it is, what the engine chose, and what the output loses."""
 
     progress: Progress | None = None
-    cancel: threading.Event | None = None
     warnings: list[str] = field(default_factory=list)
     method: str | None = None
     source_kind: str | None = None
@@ -48,11 +45,9 @@ class Stream:
             self.warnings.append(message)
 
     def checkpoint(self) -> None:
-        """Report progress, and stop if the job was cancelled."""
+        """Report progress, which is the caller's chance to stop the job."""
         if self.progress:
             self.progress(self._done, self._total)
-        if self.cancel and self.cancel.is_set():
-            raise CancelledError
 
     def close(self) -> None:
         """Stop the engine's threads."""

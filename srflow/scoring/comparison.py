@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
-from srflow.api import upscale_pixels
 from srflow.engine.planes import crop_to_multiple, resize
+from srflow.engine.upscaler import upscale_pixels
 from srflow.errors import UsageError
 from srflow.options import Options
 from srflow.raster import Raster, white

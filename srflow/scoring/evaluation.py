@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from srflow.api import upscale_pixels
 from srflow.engine.planes import crop_to_multiple, resize
+from srflow.engine.upscaler import upscale_pixels
 from srflow.errors import ImageError, UsageError
 from srflow.formats import read_image
 from srflow.jobs import find_images

@@ -5,7 +5,6 @@ import os
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
@@ -13,11 +12,13 @@ import pytest
 import tifffile
 from click.testing import CliRunner
 
+from daemon.harness import until
 from formats.samples import load, photo
 from srflow.cli import main
 from srflow.formats import write_image
 
 COMMAND = [sys.executable, "-m", "srflow", "upscale", "-m", "bicubic"]
+BURST = 600
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs signals, limits or terminals")
 
 
@@ -96,6 +97,37 @@ def test_finding_nothing_is_a_failure():
     assert "found no images in in; -r searches subfolders" in result.stderr
 
 
+def start_burst(faults, **variables):
+    Path("in").mkdir()
+    write_image("in/0.png", photo(8, 8))
+    for number in range(1, BURST):
+        os.link("in/0.png", f"in/{number}.png")
+    environment = os.environ | {"PYTHONPATH": faults, "SLOW_PARENT": "1", **variables}
+    with Path("log").open("w") as log:
+        return subprocess.Popen([*COMMAND, "in", "-j", "2"], stderr=log, env=environment)
+
+
+@posix_only
+def test_a_burst_moves_to_helper_processes_whose_faults_cost_only_their_files(faults):
+    assert start_burst(faults, FAULTY_HELPER="1").wait(120) == 1
+    log = Path("log").read_text()
+    assert "RuntimeError: a helper's hook" in log
+    deaths, faults = log.count("worked on it died"), log.count("No space left")
+    outputs = [path.read_bytes() for path in Path("in-upscaled").iterdir()]
+    assert (len(outputs), len(set(outputs))) == (BURST - deaths - faults, 1)
+    assert min(deaths, faults) > 0
+
+
+@posix_only
+def test_ctrl_c_in_a_burst_leaves_only_whole_files(faults):
+    process = start_burst(faults)
+    until(Path("helped").exists)
+    process.send_signal(signal.SIGINT)
+    assert process.wait(30) == 130
+    until(lambda: not any(Path("in-upscaled").glob(".*")))
+    assert {load(path).size for path in Path("in-upscaled").iterdir()} == {(16, 16)}
+
+
 @posix_only
 def test_ctrl_c_leaves_nothing_behind():
     tile = tifffile.TIFF.COMPRESSORS[8](np.zeros((1024, 1024), np.uint8))
@@ -104,9 +136,7 @@ def test_ctrl_c_leaves_nothing_behind():
         "b.tif", tiles, shape=(512 << 10, 8 << 10), dtype="u1", tile=(1024, 1024), compression=8
     )
     with subprocess.Popen([*COMMAND, "b.tif"], stderr=subprocess.PIPE, text=True) as process:
-        deadline = time.monotonic() + 60
-        while not any(Path().glob(".srflow-*/.partial")) and time.monotonic() < deadline:
-            time.sleep(0.01)
+        until(lambda: any(Path().glob(".srflow-*/.partial")))
         process.send_signal(signal.SIGINT)
         assert "Interrupted" in process.communicate(timeout=30)[1]
     assert process.returncode == 130

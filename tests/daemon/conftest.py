@@ -1,7 +1,3 @@
-import os
-import shutil
-from pathlib import Path
-
 import pytest
 
 from daemon.harness import Daemon
@@ -15,25 +11,13 @@ def workplace(tmp_path, monkeypatch):
     monkeypatch.setenv("SRFLOW_METHOD", "bicubic")
 
 
-@pytest.fixture(scope="session")
-def faults(tmp_path_factory):
-    """A folder in which the plugin in faults.py is installed."""
-    folder = tmp_path_factory.mktemp("plugin")
-    shutil.copy(Path(__file__).with_name("faults.py"), folder)
-    (record := folder / "faults-1.dist-info").mkdir()
-    (record / "METADATA").write_text("Metadata-Version: 2.1\nName: faults\nVersion: 1\n")
-    (record / "entry_points.txt").write_text("[srflow]\nfaults = faults\n")
-    return folder
-
-
 @pytest.fixture
 def start(faults):
     """Start a daemon. Keywords are its environment variables."""
     daemons = []
-    paths = os.pathsep.join(filter(None, [str(faults), os.environ.get("PYTHONPATH")]))
 
     def start(*arguments, folders=("in",), **environment):
-        environment["PYTHONPATH"] = paths
+        environment["PYTHONPATH"] = faults
         daemons.append(Daemon(len(daemons), [*folders, *arguments], environment))
         return daemons[-1]
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import srflow
-from srflow.api import upscale_pixels
+from srflow.engine.upscaler import upscale_pixels
 from srflow.scoring.metrics import psnr
 
 DISTANCE = np.hypot(*(np.indices((96, 120)) - 50.0))

@@ -89,10 +89,14 @@ def test_progress_rises_to_the_total_while_the_target_is_absent(job):
 
 @pytest.mark.parametrize("name", ["b.png", "b.jpg", "b.tif", "b.webp", "b.dzi"])
 def test_a_cancelled_job_leaves_no_file_and_no_thread(job, name):
-    cancel, threads = threading.Event(), set(threading.enumerate())
+    def cancel_halfway(done, total):
+        if done > total / 2:
+            raise CancelledError
+
+    threads = set(threading.enumerate())
     job = Job(job.source, job.target.with_name(name), job.options)
     with pytest.raises(CancelledError):
-        run_job(job, cancel=cancel, progress=lambda done, total: done > total / 2 and cancel.set())
+        run_job(job, progress=cancel_halfway)
     assert names(job.source.parent) == ["a.png"]
     assert set(threading.enumerate()) <= threads
 
@@ -110,9 +114,9 @@ def test_the_commit_can_be_watched_and_vetoed(job):
         raise InterruptedError
 
     with pytest.raises(InterruptedError):
-        run_job(job, around_commit=veto)
+        run_job(job, durably=veto)
     assert names(job.source.parent) == ["a.png"]
-    run_job(job, around_commit=watch, fsync=True)
+    run_job(job, durably=watch)
     assert seen == [((120, 400), False), True]
 
 

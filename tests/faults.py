@@ -1,4 +1,4 @@
-"""A plugin that misbehaves on cue. The harness installs it for the daemons that it starts."""
+"""A plugin that misbehaves on cue. The fixture `faults` installs it for other processes."""
 
 import errno
 import itertools
@@ -32,6 +32,11 @@ def srflow_stages(raster):
 def srflow_file_done(source, target):
     with Path("hooked").open("ab") as log:
         log.write(os.fsencode(f"{source.name} {target.exists()}\n"))
+    if "SLOW_PARENT" in os.environ and multiprocessing.parent_process():
+        Path("helped").touch()
+        raise RuntimeError("a helper's hook")
+    if "SLOW_PARENT" in os.environ and not Path("helped").exists():
+        time.sleep(0.05)  # Leaves files for the helpers, however long they take to start.
 
 
 def strips_after_gate(upscaler, pixels, *, strips=Upscaler.strips):
