@@ -24,7 +24,7 @@ _open_folders: set[Path] = set()
 
 
 @dataclass(frozen=True)
-class Stage:
+class Staging:
     """An output on its way to `target`. It is written to `path`, and companions to `path` + end."""
 
     path: Path
@@ -57,7 +57,7 @@ class Stage:
 
 
 @contextmanager
-def staged(target: Path) -> Iterator[Stage]:
+def staged(target: Path) -> Iterator[Staging]:
     """Make room for an output, and remove whatever of it was not committed."""
     target.parent.mkdir(parents=True, exist_ok=True)
     folder = target.parent / f"{_PREFIX}{os.urandom(8).hex()}{_SUFFIX}"
@@ -65,7 +65,7 @@ def staged(target: Path) -> Iterator[Stage]:
     try:
         folder.mkdir()
         with FileLock(folder / _LOCK):
-            yield Stage(folder / _OUTPUT, target)
+            yield Staging(folder / _OUTPUT, target)
     finally:
         shutil.rmtree(folder, ignore_errors=True)
         _open_folders.discard(folder)

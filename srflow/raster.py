@@ -51,6 +51,11 @@ class Raster:
         """Height, width and bands."""
         return self.height, self.width, self.bands
 
+    @property
+    def planes(self) -> int:
+        """The number of planes that are super-resolved: red, green and blue make one."""
+        return self.bands - 2 * self.rgb
+
 
 def describe_array(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Raster:
     """Return what an array's shape and type say about it.

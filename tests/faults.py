@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 from srflow import hookimpl
-from srflow.atomic import Stage
+from srflow.atomic import Staging
 from srflow.engine.upscaler import Upscaler
 
 #: Pictures of these widths kill the process, or wait for a file named gate-open.
@@ -47,13 +47,13 @@ def strips_after_gate(upscaler, pixels, *, strips=Upscaler.strips):
     return strips(upscaler, pixels)
 
 
-def commit_and_die(stage, *, commit=Stage.commit, **options):
+def commit_and_die(stage, *, commit=Staging.commit, **options):
     if os.environ["DIE"] == "after the rename":
         commit(stage, **options)
     die()
 
 
-def commit_in_helper(stage, *, commit=Stage.commit, **options):
+def commit_in_helper(stage, *, commit=Staging.commit, **options):
     call = next(_helper_commits)
     if call == 1:
         raise OSError(errno.ENOSPC, "No space left")
@@ -64,6 +64,6 @@ def commit_in_helper(stage, *, commit=Stage.commit, **options):
 
 Upscaler.strips = strips_after_gate
 if "DIE" in os.environ:
-    Stage.commit = commit_and_die
+    Staging.commit = commit_and_die
 if "FAULTY_HELPER" in os.environ and multiprocessing.parent_process():
-    Stage.commit = commit_in_helper
+    Staging.commit = commit_in_helper

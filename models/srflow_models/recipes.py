@@ -13,7 +13,7 @@ from srflow.engine.planes import resize
 from srflow.formats import read_image
 from srflow.jobs import find_images
 from srflow.options import SOURCE_KINDS
-from srflow.training.artwork import drawing, page
+from srflow_models.artwork import drawing, page
 
 #: The public training sets, each with the size at which its images are used. The photographs of
 #: CLIC are larger than their lenses resolve.

@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from srflow.cli.text import printable
 from srflow.errors import SrflowError, UsageError
 
 _COMMANDS = ("upscale", "watch", "status", "train", "eval", "compare", "methods")
@@ -27,24 +28,18 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except UsageError as error:
-            raise click.UsageError(_printable(error)) from error
+            raise click.UsageError(printable(error)) from error
         except BrokenPipeError:
             raise  # click ends quietly when a reader such as `head` has had enough.
         except (SrflowError, OSError) as error:
-            raise click.ClickException(_printable(error)) from error
-
-
-def _printable(text: object) -> str:
-    from srflow.cli.report import printable
-
-    return printable(text)
+            raise click.ClickException(printable(error)) from error
 
 
 class _ToStderr(logging.Handler):
     """Looks stderr up for each line, so that a progress bar can redirect it."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        click.echo(_printable(self.format(record)), err=True)
+        click.echo(printable(self.format(record)), err=True)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

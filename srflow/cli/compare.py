@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from srflow.cli.eval import contestant_options, contestants
+from srflow.cli.contestants import contestant_options, contestants
 from srflow.errors import ImageError, UsageError
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)

@@ -1,7 +1,6 @@
 """Tell the user how a batch goes: a line for each file, and on a terminal a bar for the whole."""
 
 import json
-import re
 import sys
 import threading
 from collections import Counter
@@ -11,20 +10,14 @@ from typing import TYPE_CHECKING, Self
 
 import click
 
+from srflow.cli.text import printable
+from srflow.jobs.batch import input_bytes
 from srflow.jobs.job import Job, Result
 
 if TYPE_CHECKING:
     from rich.progress import Progress
 
 _FAILURES_REPEATED = 20
-
-
-def printable(text: object) -> str:
-    """Escape the control characters and stray bytes that a file name can hold."""
-    unsafe = r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]"
-    # Under an ASCII locale, a name in UTF-8 arrives as stray bytes.
-    decoded = str(text).encode(errors="surrogateescape").decode(errors="surrogateescape")
-    return re.sub(unsafe, lambda match: ascii(match[0])[1:-1], decoded)
 
 
 def describe(result: Result) -> str:
@@ -52,8 +45,6 @@ class Report:
     """
 
     def __init__(self, jobs: Sequence[Job], *, as_json: bool) -> None:
-        from srflow.jobs.batch import input_bytes  # `printable` must not cost the engine's import.
-
         self.failures: list[Result] = []
         self._as_json, self._file_count = as_json, len(jobs)
         self._statuses: Counter[str] = Counter()

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from srflow.cli.shared import option
-from srflow.cli.watch import state_option
+from srflow.cli.options import option, state_option
+from srflow.cli.text import printable
 
 if TYPE_CHECKING:
     from srflow.daemon.summary import Summary
@@ -26,7 +26,6 @@ def command(folders: tuple[Path, ...], list_all: bool, state: Path | None, as_js
 
     Without DIR, it shows every folder that has been watched.
     """
-    from srflow.cli.report import printable
     from srflow.daemon.state import default_state_folder, journal_paths
     from srflow.daemon.summary import summarise
 

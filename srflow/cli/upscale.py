@@ -10,7 +10,7 @@ from pathlib import Path
 
 import click
 
-from srflow.cli.shared import option, upscaling_options
+from srflow.cli.options import option, upscaling_options
 from srflow.formats.options import FileOptions
 from srflow.options import Options
 

@@ -8,18 +8,12 @@ from typing import Any
 
 import click
 
-from srflow.cli.shared import option, upscaling_options
-
-_FOLDER = click.Path(file_okay=False, readable=False, path_type=Path)
-
-state_option = option(
-    "--state", type=_FOLDER, help="The folder of the journals.  [default: ~/.local/state/srflow]"
-)
+from srflow.cli.options import FOLDER, option, state_option, upscaling_options
 
 
 @click.command("watch")
-@click.argument("folders", metavar="DIR...", nargs=-1, required=True, type=_FOLDER)
-@option("-o", "--output", type=_FOLDER, help="[default: DIR-upscaled, beside DIR]")
+@click.argument("folders", metavar="DIR...", nargs=-1, required=True, type=FOLDER)
+@option("-o", "--output", type=FOLDER, help="[default: DIR-upscaled, beside DIR]")
 @option("--once", is_flag=True, help="Exit when the files that are there now are done.")
 @option("--poll", is_flag=True, help="Look twice a second, for a share that gives no events.")
 @option(
@@ -28,7 +22,7 @@ state_option = option(
     metavar="SECONDS",
     help="How long a file must stay unchanged.  [default: 0.25, or 1 without events]",
 )
-@option("--archive", type=_FOLDER, help="Move each input here once its output is on the disk.")
+@option("--archive", type=FOLDER, help="Move each input here once its output is on the disk.")
 @click.option("--overwrite", is_flag=True, help="Also replace outputs that it did not write.")
 @option("--retry-failed", is_flag=True, help="Give failed files another try at the start.")
 @click.option("-r", "--recursive", is_flag=True, hidden=True, expose_value=False)

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Self
 
 import click
 
-from srflow.cli.report import describe, printable
+from srflow.cli.report import describe
+from srflow.cli.text import printable
 from srflow.daemon.events import Event
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from pathlib import Path
 from srflow.daemon.config import Config, Route
 from srflow.daemon.events import Report
 from srflow.daemon.journal import Entry, Journal, Output, Stamp, State
-from srflow.jobs.finding import is_ignored, is_image_name
+from srflow.jobs.finding import is_ignored, is_image_name, is_store_name
 from srflow.jobs.job import Job
 from srflow.jobs.naming import default_target, output_name
 from srflow.jobs.settings import describe_settings
@@ -47,7 +47,7 @@ class Watch:
     def enters(self, path: str) -> bool:
         """Tell whether a subfolder can hold inputs, given that its parent can."""
         name = path.rpartition(os.sep)[2]
-        return not (is_ignored(name) or _is_store(name) or path in self.route.excluded)
+        return not (is_ignored(name) or is_store_name(name) or path in self.route.excluded)
 
     def accepts(self, path: str) -> bool:
         """Tell by its name and its folders whether a file is an input."""
@@ -62,7 +62,7 @@ class Watch:
             status = (self.route.folder / path).stat()
         except OSError:
             return None
-        is_image = stat.S_ISREG(status.st_mode) or _is_store(path)
+        is_image = stat.S_ISREG(status.st_mode) or is_store_name(path)
         return Stamp.of(status) if is_image else None
 
     def own_output(self, target: Path) -> Output | None:
@@ -131,7 +131,3 @@ class Watch:
 def age(stamp: Stamp) -> float:
     """Return the seconds since a file last changed."""
     return time.time() - stamp.ctime / 1e9
-
-
-def _is_store(name: str) -> bool:
-    return name.lower().endswith(".zarr")

@@ -8,21 +8,20 @@ import threading
 import weakref
 from collections.abc import Sequence
 from fractions import Fraction
-from pathlib import Path
 
 from srflow import stages
 from srflow.engine.pipeline import Pipeline
 from srflow.errors import ModelError, UsageError
 from srflow.methods.method import Method
 from srflow.methods.model import Layer, Model
+from srflow.methods.own_model import method_name, own_model
 from srflow.methods.registry import get_method, method_names, plugins
-from srflow.methods.srm import load_model
 from srflow.options import Options
 from srflow.raster import Raster, white
 from srflow.stages import Stage
 from srflow.stages.base import Zoom
 
-_KEPT = 4  # Pipelines and model files. Each holds its model, which may be large.
+_KEPT = 4  # Pipelines. Each holds its model, which may be large.
 
 _built: weakref.WeakKeyDictionary[Layer, dict[Method, Sequence[Stage]]] = (
     weakref.WeakKeyDictionary()
@@ -38,26 +37,12 @@ class Passes:
     models: tuple[Model, ...]
 
 
-def own_model(options: Options) -> Model | None:
-    """Return the model that the options name, if any. A file is read again when it changes."""
-    if options.model is None or isinstance(options.model, Model):
-        return options.model
-    path = Path(options.model)
-    status = path.stat() if path.is_file() else None
-    return _load_version(path, status and (status.st_ino, status.st_size, status.st_mtime_ns))
-
-
-@functools.lru_cache(maxsize=_KEPT)
-def _load_version(path: Path, version: object) -> Model:
-    return load_model(path)
-
-
 def plan_passes(options: Options, scale: float) -> Passes:
     """Return the fewest passes that reach `scale`, and of those the ones that overshoot least."""
     model = own_model(options)
     if model and model.method not in method_names():
         raise ModelError(f"the model needs the method {model.method!r}; install its plugin")
-    method = get_method(model.method if model else options.method)
+    method = get_method(method_name(options))
     if not method.needs_model:
         return Passes(method, ())
     available = (model.scale,) if model else method.shipped_scales[::-1]

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from srflow.engine.assembly import Passes, assemble, layer_stages, own_model, plan_passes
+from srflow.engine.assembly import Passes, assemble, layer_stages, plan_passes
 from srflow.engine.pipeline import Pipeline
 from srflow.engine.tiling import Tiler
 from srflow.errors import UsageError
+from srflow.methods.own_model import own_model
 from srflow.options import MAX_SCALE, Options
 from srflow.probe import Probe
 from srflow.raster import Pixels, Raster, describe_array
@@ -77,8 +78,7 @@ class Upscaler:
     def _build(self) -> Tiler:
         raster, options, passes = self.raster, self.options, self._passes()
         pipeline = assemble(raster, self.output, options, passes, self.source, self._gain)
-        planes = raster.bands - 2 * raster.rgb
-        load = math.prod(model.scale for model in passes.models[:-1]) * math.sqrt(planes)
+        load = math.prod(model.scale for model in passes.models[:-1]) * math.sqrt(raster.planes)
         side = min(options.tile or max(_TILE / load, 16), max(_LARGEST_TILE / load, 16))
         side = math.ceil(side * self._scale)
         return Tiler(pipeline, raster, self.output, side, options.edges, options.thread_count)

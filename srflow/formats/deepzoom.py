@@ -7,7 +7,7 @@ from pathlib import Path
 from srflow.formats import jpeg, png
 from srflow.formats.metadata import Metadata
 from srflow.formats.page import Encoding, OutputPage
-from srflow.formats.pyramid import Tile, cut_tiles, pyramid_levels
+from srflow.formats.pyramid import PyramidTile, cut_tiles, pyramid_levels
 from srflow.formats.strips import map_in_order
 
 _TILE = 256
@@ -36,7 +36,7 @@ def write(path: Path, pages: Sequence[OutputPage], encoding: Encoding) -> None:
         folder.mkdir(parents=True)
     serial = replace(encoding, threads=1)
 
-    def save(tile: Tile) -> None:
+    def save(tile: PyramidTile) -> None:
         height, width, _ = tile.pixels.shape
         shape = replace(raster, height=height, width=width)
         picture = OutputPage(shape, iter([tile.pixels]), Metadata(icc=icc))

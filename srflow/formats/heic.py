@@ -22,18 +22,14 @@ def read(path: Path, resources: ExitStack) -> list[Page]:
 
     file = pillow_heif.open_heif(path, convert_hdr_to_8bit=False)
     (width, height), info = file.size, file.info
-    is_colour = file.mode.startswith("RGB")
+    is_colour, is_premultiplied = file.mode.startswith("RGB"), file.premultiplied_alpha
     raster = Raster(
         height,
         width,
         (3 if is_colour else 1) + file.has_alpha,
         np.dtype(np.uint16 if ";" in file.mode else np.uint8),
         rgb=is_colour,
-        alpha="premultiplied"
-        if file.premultiplied_alpha
-        else "straight"
-        if file.has_alpha
-        else None,
+        alpha=("premultiplied" if is_premultiplied else "straight") if file.has_alpha else None,
     )
     pillow_heif.set_orientation(info)
     metadata = Metadata(

@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 from srflow.errors import ImageError
 from srflow.formats import exif
 from srflow.formats.metadata import CM_PER_INCH, Metadata, Resolution
-from srflow.formats.page import Encoding, OutputPage, Page
+from srflow.formats.page import CUT_SHORT, Encoding, OutputPage, Page
 from srflow.formats.strips import map_in_order, regroup, rows_per_piece
 
 _FRAME, _RESTART, _SCAN, _INTERVAL, _COMMENT = 0xC0, 0xD0, 0xDA, 0xDD, 0xFE
@@ -71,8 +71,7 @@ def read(path: Path, resources: ExitStack) -> list[Page]:
     lenient = partial(vips.load, "jpegload", path, fail_on="error")
     strict = partial(lenient, fail_on="warning")
     image = strict()
-    table = header.quantization.get(header.layer[0][3])
-    raster = replace(vips.raster_of(image), jpeg_table=tuple(table) if table else None)
+    raster = replace(vips.raster_of(image), jpeg_table=luma_table(header))
     pixels = vips.SequentialPixels(image, strict, lenient)
     resources.callback(pixels.close)
     held = raster.height * raster.width if image.get("jpeg-multiscan") else 0
@@ -118,6 +117,12 @@ def encode(pixels: NDArray[np.uint8], quality: int) -> bytes:
     return bytes(imagecodecs.jpeg8_encode(pixels, quality, optimize=False, **options))
 
 
+def luma_table(header: Any) -> tuple[int, ...] | None:
+    """Give the quantisation table of the first component of a JPEG that Pillow has opened."""
+    table = header.quantization.get(header.layer[0][3])
+    return tuple(table) if table else None
+
+
 def chroma_step(bands: int, quality: int) -> int:
     """Tell how many pixels across and down share one sample of colour."""
     return 2 if bands == 3 and quality < _FULL_CHROMA_QUALITY else 1
@@ -130,7 +135,7 @@ def _check_complete(file: BinaryIO) -> None:
         if _END in chunk or last + chunk[:1] == _END:
             return
         last = chunk[-1:]
-    raise ImageError("the file is incomplete: it ends in the middle of the picture")
+    raise ImageError(CUT_SHORT)
 
 
 def _segment(marker: int, payload: bytes) -> bytes:

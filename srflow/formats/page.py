@@ -14,6 +14,8 @@ from srflow.formats.metadata import Metadata
 from srflow.formats.options import DEFAULT_QUALITY, FileOptions
 from srflow.raster import Pixels, Raster
 
+CUT_SHORT = "the file is incomplete: it ends in the middle of the picture"
+
 #: Arrays of shape (rows, width, bands) that make up a picture from top to bottom.
 Strips = Iterator[NDArray[Any]]
 

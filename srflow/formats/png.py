@@ -20,8 +20,9 @@ from numpy.typing import NDArray
 
 from srflow.errors import ImageError
 from srflow.formats.metadata import PNG_COLOUR_CHUNKS, Metadata, Resolution
-from srflow.formats.page import DecodedOnDemand, Encoding, OutputPage, Page
+from srflow.formats.page import CUT_SHORT, DecodedOnDemand, Encoding, OutputPage, Page
 from srflow.formats.strips import map_in_order, regroup, rows_per_piece
+from srflow.raster import Raster
 
 Chunk = tuple[bytes, bytes]
 
@@ -50,7 +51,7 @@ def read(path: Path, resources: ExitStack) -> list[Page]:
         png_chunks=tuple(c for c in chunks if c[0] in _CARRIED_CHUNKS and not _is_xmp(*c)),
     ).with_exif(named.get(b"eXIf"))
     if b"acTL" in named:
-        return _read_frames(path, chunks, Page(raster, np.empty(0), metadata))
+        return _read_frames(path, chunks, raster, metadata)
     pixels = vips.SequentialPixels(image, reopen)
     resources.callback(pixels.close)
     held = raster.height * raster.width if vips.get(image, "interlaced") else 0
@@ -75,7 +76,7 @@ def _read_chunks(path: Path) -> Iterator[Chunk]:
             start = file.read(8)
             length, name = int.from_bytes(start[:4]), start[4:]
             if len(name) < 4 or not name.isalpha():
-                raise ImageError("the file is incomplete: it ends in the middle of the picture")
+                raise ImageError(CUT_SHORT)
             data = b"" if name in (b"IDAT", b"fdAT") else file.read(length)
             file.seek(length - len(data) + 4, os.SEEK_CUR)
             yield name, data
@@ -102,10 +103,10 @@ def _resolution(data: bytes) -> Resolution | None:
     return Resolution.from_tags(x / _CM_PER_METRE, y / _CM_PER_METRE, 3)
 
 
-def _read_frames(path: Path, chunks: list[Chunk], still: Page) -> list[Page]:
+def _read_frames(path: Path, chunks: list[Chunk], raster: Raster, metadata: Metadata) -> list[Page]:
     import imagecodecs
 
-    raster, controls = still.raster, [data for name, data in chunks if name == b"fcTL"]
+    controls = [data for name, data in chunks if name == b"fcTL"]
     (loops,) = struct.unpack_from(">4xI", dict(chunks)[b"acTL"])
 
     @cache
@@ -119,7 +120,7 @@ def _read_frames(path: Path, chunks: list[Chunk], still: Page) -> list[Page]:
         return Page(
             raster,
             DecodedOnDemand(lambda: frames()[index - len(controls)]),
-            replace(still.metadata, delay=delay, loops=loops),
+            replace(metadata, delay=delay, loops=loops),
             held_pixels=len(controls) * raster.height * raster.width,
         )
 

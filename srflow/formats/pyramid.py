@@ -12,7 +12,7 @@ from srflow.formats.strips import regroup
 from srflow.raster import Raster
 
 
-class Tile(NamedTuple):
+class PyramidTile(NamedTuple):
     """A tile and its place. Level 0 is the full size. Tiles on the far edges may be smaller."""
 
     level: int
@@ -30,7 +30,9 @@ def pyramid_levels(raster: Raster, smallest: int) -> list[Raster]:
     return levels
 
 
-def cut_tiles(page: OutputPage, levels: list[Raster], size: tuple[int, int]) -> Iterator[Tile]:
+def cut_tiles(
+    page: OutputPage, levels: list[Raster], size: tuple[int, int]
+) -> Iterator[PyramidTile]:
     """Yield the tiles of all levels, each level's in row-major order.
 
     Each level holds one row of tiles. With several levels, the tile's height and width are even.
@@ -40,13 +42,13 @@ def cut_tiles(page: OutputPage, levels: list[Raster], size: tuple[int, int]) -> 
     averages = page.raster.nodata is None and not page.metadata.classes
     reduced = [np.empty((height, each.width, each.bands), each.dtype) for each in levels[1:]]
 
-    def cut(level: int, row: int, band: NDArray[Any]) -> Iterator[Tile]:
+    def cut(level: int, row: int, band: NDArray[Any]) -> Iterator[PyramidTile]:
         is_reduced = level + 1 < len(levels)
         top = row % 2 * height // 2
         bottom = top + (len(band) + 1) // 2
         for column, left in enumerate(range(0, band.shape[1], width)):
             pixels = band[:, left : left + width].copy()  # A view would keep the whole band alive.
-            yield Tile(level, row, column, pixels)
+            yield PyramidTile(level, row, column, pixels)
             if is_reduced:
                 half = shrink(pixels) if averages else pixels[::2, ::2]
                 reduced[level][top:bottom, left // 2 : (left + width) // 2] = half

@@ -1,15 +1,9 @@
 from .batch import run_batch as run_batch
 from .finding import find_images as find_images
-from .finding import is_ignored as is_ignored
-from .finding import is_image_name as is_image_name
-from .finished import is_finished as is_finished
 from .job import CancelledError as CancelledError
 from .job import Job as Job
 from .job import Result as Result
-from .naming import default_folder as default_folder
-from .naming import output_name as output_name
 from .planning import plan_jobs as plan_jobs
 from .runner import attempt_job as attempt_job
-from .runner import explain as explain
 from .runner import run_job as run_job
 from .single import upscale_file as upscale_file

@@ -35,9 +35,14 @@ def is_image_name(name: str) -> bool:
     return name.lower().endswith(READABLE_SUFFIXES) and not is_ignored(name)
 
 
+def is_store_name(name: str) -> bool:
+    """Tell whether a name is that of an image that is stored as a folder."""
+    return name.lower().endswith(".zarr")
+
+
 def is_folder(path: Path) -> bool:
     """Tell a folder of images from an image, which may itself be stored as a folder."""
-    return path.is_dir() and not path.name.lower().endswith(".zarr")
+    return path.is_dir() and not is_store_name(path.name)
 
 
 def find_images(

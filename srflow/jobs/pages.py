@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from srflow.engine.assembly import own_model
 from srflow.engine.upscaler import output_raster
 from srflow.formats.limits import check_held
 from srflow.formats.metadata import Metadata
 from srflow.formats.page import DecodedOnDemand, Page, decoding
 from srflow.formats.table import Holds, format_to_write
 from srflow.jobs.job import Job
+from srflow.methods.own_model import method_name
 from srflow.options import Options
 from srflow.raster import Raster
 
@@ -63,10 +63,8 @@ def plan_page(page: Page, job: Job) -> PagePlan:
     if page.metadata.orientation in _SIDEWAYS:
         options = replace(options, width=options.height, height=options.width)
     resize = partial(output_raster, options=options)
-    metadata = page.metadata.stripped() if file_options.strip else page.metadata
-    if not file_options.strip:
-        model = own_model(options)
-        metadata = replace(metadata, software=f"srflow {model.method if model else options.method}")
+    signed = replace(page.metadata, software=f"srflow {method_name(options)}")
+    metadata = signed.stripped() if file_options.strip else signed
     raster = resize(page.raster)
     with decoding():  # Malformed map tags or XML show only now.
         return PagePlan(page, options, raster, metadata.resized(page.raster, resize, file_options))

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from srflow.probe.sample import Sample, serial_product
+from srflow.probe.blas import serial_product
+from srflow.probe.sample import Sample
 
 _BLOCK = 8
 

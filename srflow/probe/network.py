@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from srflow.probe.sample import Edges, serial_product
+from srflow.probe.blas import serial_product
+from srflow.probe.sample import Edges
 
 #: The kinds that it tells apart.
 KINDS = ("clean", "sharp", "aliased", "soft", "jpeg-low")

@@ -24,9 +24,6 @@ _SCOUT_STEP = 16
 _PIXELS_PER_WINDOW = 40
 _USUAL_WINDOWS = 512
 
-#: BLAS computes a product of up to this many multiplications on the caller's thread.
-_SERIAL_PRODUCT = 1 << 18
-
 
 @dataclass(frozen=True, eq=False)
 class Edges:
@@ -136,15 +133,6 @@ class Sample:
         strength = np.fmax(slopes + np.abs(here - here[0]) / 64, 0).sum(axis=0)
         chosen = _draw(strength, _MOST_PIXELS // (rows * columns))
         return grid.transpose(2, 3, 0, 1, 4)[np.divmod(chosen, across)]
-
-
-def serial_product(left: NDArray[Any], right: NDArray[np.float32]) -> NDArray[np.float32]:
-    """Return ``left @ right`` in float32, in pieces too small to wake the threads of BLAS."""
-    product = np.empty((len(left), right.shape[1]), np.float32)
-    rows = _SERIAL_PRODUCT // right.size
-    for top in range(0, len(left), rows):
-        np.matmul(left[top : top + rows], right, out=product[top : top + rows])
-    return product
 
 
 def _edge_strength(luma: NDArray[Any]) -> NDArray[Any]:

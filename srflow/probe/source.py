@@ -38,7 +38,7 @@ def judge_source(raster: Raster, read_head: Callable[[], NDArray[Any]]) -> str:
         if compressed == "jpeg-low":
             return compressed
         edges = sample.edges()
-        if len(edges.windows) < network.FEWEST_WINDOWS and raster.bands > 1 + 2 * raster.rgb:
+        if len(edges.windows) < network.FEWEST_WINDOWS and raster.planes > 1:
             edges = Sample(raster, head, raster.bands - 1).edges()  # A logo's shape is its alpha.
     if len(edges.windows) < network.FEWEST_WINDOWS:
         return compressed or "clean"

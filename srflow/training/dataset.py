@@ -25,6 +25,8 @@ Progress = Callable[[str, int, int], None]
 #: Each image is also used at these sizes, which shows the same things finer.
 _SIZES = (0.85, 0.7, 0.55)
 
+_BATCH_CROPS, _BATCH_SIDE = 16, 24
+
 
 @dataclass(frozen=True, eq=False)
 class Example:
@@ -205,15 +207,21 @@ class TrainingSet:
 
     def patches(self, count: int, bank: FilterBank, *, after: Sequence[Stage] = ()) -> Patches:
         """Return `count` random patches. In a cascade, `after` are the layers before."""
-        crops, size = 16, 24
         margin = sum(max(stage.reads.values()) for stage in (*after, Features(bank))) + 1
+        parts = self.map_crops(lambda crops: crops.patches(bank, after=after), count, margin)
+        return Patches.join(parts)[:count]
 
-        def sample(rng: np.random.Generator) -> Patches:
-            return self.crops(crops, size + PATCH - 1, margin, rng).patches(bank, after=after)
+    def map_crops(
+        self, function: Callable[[Crops], Result], patches: int, margin: int
+    ) -> Iterator[Result]:
+        """Yield `function` of batches of random crops, which hold at least so many `patches`."""
+
+        def sample(rng: np.random.Generator) -> Result:
+            return function(self.crops(_BATCH_CROPS, _BATCH_SIDE + PATCH - 1, margin, rng))
 
         self.prepare()
-        batches = self.rng.spawn(math.ceil(count / (crops * size**2)))
-        return Patches.join(self.map("Sampling patches", sample, batches))[:count]
+        batches = self.rng.spawn(math.ceil(patches / (_BATCH_CROPS * _BATCH_SIDE**2)))
+        return self.map("Sampling patches", sample, batches)
 
     def prepare(self) -> None:
         """Make the shrunk copies that `crops` draws on. Call it before threads ask for crops."""

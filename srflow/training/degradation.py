@@ -96,10 +96,9 @@ def _through_jpeg(planes: NDArray[np.float32], quality: int) -> NDArray[np.float
     import imagecodecs
 
     levels = np.rint(planes * 255).astype(np.uint8)
-    coded = [imagecodecs.jpeg8_encode(plane, level=quality) for plane in levels]
-    return np.array([imagecodecs.jpeg8_decode(each) for each in coded], np.float32) / np.float32(
-        255
-    )
+    coded = (imagecodecs.jpeg8_encode(plane, level=quality) for plane in levels)
+    decoded = np.array([imagecodecs.jpeg8_decode(each) for each in coded], np.float32)
+    return decoded / np.float32(255)
 
 
 @functools.cache

@@ -101,7 +101,7 @@ def _area(image: Image) -> int:
 
 
 def _planes(raster: Raster) -> int:
-    return raster.bands - 2 * raster.rgb - bool(raster.alpha)
+    return raster.planes - bool(raster.alpha)
 
 
 def _match(sharp: list[Page], small: list[Page], scale: int) -> bool:

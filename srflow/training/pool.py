@@ -1,7 +1,6 @@
 """Millions of patches in a ninth of the memory: kept as images, and cut out on demand."""
 
 import itertools
-import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -14,7 +13,6 @@ from srflow.stages import FilterBank
 from srflow.training.dataset import Crops, Patches, Result, TrainingSet
 
 _SHRINK = 0.98
-_CROPS, _SIDE = 16, 24
 
 
 class PatchPool:
@@ -103,11 +101,8 @@ class PatchPool:
                 return
 
     def _random_crops(self, count: int) -> Sequence[Crops]:
-        def sample(rng: np.random.Generator) -> Crops:
-            return self._data.crops(_CROPS, _SIDE + PATCH - 1, len(self._bank.luma) // 2 + 1, rng)
-
-        first, *others = self._data.rng.spawn(math.ceil(count / (_CROPS * _SIDE**2)))
-        return [sample(first), *self._data.map("Cropping images", sample, others)]
+        margin = len(self._bank.luma) // 2 + 1
+        return list(self._data.map_crops(lambda crops: crops, count, margin))
 
 
 def _patch_count(crops: Crops) -> int:

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter, rotate
 
 from srflow.engine.planes import crop_to_multiple, resize
-from srflow.training import artwork
 from srflow.training.degradation import Degradation, Mixture, draw
+from srflow_models import artwork
 
 Plane = NDArray[Any]  # float32, from 0 to 1.
 

@@ -7,6 +7,7 @@ import tifffile
 from tifffile import FILETYPE, TiffFile, TiffPage
 
 from srflow.errors import ImageError
+from srflow.formats.page import CUT_SHORT
 
 #: Slide scanners add a label, an overview and thumbnails that no flag marks as such.
 _SLIDE_KINDS = frozenset(("svs", "bif", "philips", "qpi"))
@@ -97,7 +98,7 @@ def _check_data(plane: Plane) -> None:
     page = plane.page
     ends = map(int.__add__, page.dataoffsets, page.databytecounts)
     if max(ends, default=0) + plane.shift > page.parent.filehandle.size:
-        raise ImageError("the file is incomplete: it ends in the middle of the picture")
+        raise ImageError(CUT_SHORT)
     if len(page.dataoffsets) < tifffile.product(page.chunked):
         raise ImageError("the file is damaged: it lists too few tiles or strips for its size")
     if not any(page.databytecounts) and not page.is_geotiff:

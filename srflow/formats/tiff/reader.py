@@ -160,6 +160,8 @@ def _jpeg_table(page: TiffPage) -> tuple[int, ...] | None:
     """Read the luma quantisation table from the shared tables and the first tile's header."""
     from PIL.JpegImagePlugin import JpegImageFile
 
+    from srflow.formats.jpeg import luma_table
+
     index = next((index for index, count in enumerate(page.databytecounts) if count), 0)
     page.parent.filehandle.seek(page.dataoffsets[index])
     tile = page.parent.filehandle.read(min(page.databytecounts[index], 1 << 16))
@@ -167,5 +169,4 @@ def _jpeg_table(page: TiffPage) -> tuple[int, ...] | None:
         header = JpegImageFile(io.BytesIO((page.jpegtables or tile[:4])[:-2] + tile[2:]))
     except SyntaxError:  # Pillow knows only 8-bit JPEG.
         return None
-    table = header.quantization.get(header.layer[0][3])
-    return tuple(table) if table else None
+    return luma_table(header)

@@ -18,7 +18,7 @@ from srflow.formats import jpeg
 from srflow.formats.descriptions import is_imagej, is_structured
 from srflow.formats.exif import as_rational
 from srflow.formats.page import Encoding, OutputPage
-from srflow.formats.pyramid import Tile, cut_tiles, pyramid_levels
+from srflow.formats.pyramid import PyramidTile, cut_tiles, pyramid_levels
 from srflow.formats.strips import map_in_order, rows_per_piece
 from srflow.formats.tiff.directories import write_exif
 from srflow.formats.tiff.tags import extra_tags
@@ -192,7 +192,7 @@ class _PageWriter:
             return _COLOURS[metadata.colour]
         return PHOTOMETRIC.MINISBLACK if metadata.colormap is None else PHOTOMETRIC.PALETTE, 1
 
-    def _encode(self, tile: Tile) -> tuple[int, bytes]:
+    def _encode(self, tile: PyramidTile) -> tuple[int, bytes]:
         pixels = tile.pixels
         rows, columns, _ = pixels.shape
         if self._is_tiled and (rows, columns) != self._size:

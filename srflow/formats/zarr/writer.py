@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from srflow.formats.page import Encoding, OutputPage
-from srflow.formats.pyramid import Tile, cut_tiles
+from srflow.formats.pyramid import PyramidTile, cut_tiles
 from srflow.formats.strips import map_in_order
 from srflow.formats.zarr.stack import Place
 from srflow.formats.zarr.store import SHARD, Store
@@ -15,7 +15,7 @@ def write(path: Path, pages: Sequence[OutputPage], encoding: Encoding) -> None:
     store, stack = Store.plan(path, pages)
     store.create(encoding.options.compression)
 
-    def write_shard(shard: tuple[Place, Tile]) -> None:
+    def write_shard(shard: tuple[Place, PyramidTile]) -> None:
         place, (level, row, column, pixels) = shard
         store.write(level, place, row * SHARD[0], column * SHARD[1], pixels)
 

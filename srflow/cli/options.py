@@ -1,8 +1,9 @@
-"""The upscaling options that `srflow upscale` and `srflow watch` share."""
+"""The options that several commands share."""
 
 import dataclasses
 import functools
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, get_args
 
 import click
@@ -19,6 +20,13 @@ def option(*names: str, **settings: Any) -> Callable[[Command], Command]:
     long_name = next(name for name in names if name.startswith("--"))
     variable = f"SRFLOW_{long_name[2:].upper().replace('-', '_')}"
     return click.option(*names, envvar=variable, **settings)
+
+
+FOLDER = click.Path(file_okay=False, readable=False, path_type=Path)
+
+state_option = option(
+    "--state", type=FOLDER, help="The folder of the journals.  [default: ~/.local/state/srflow]"
+)
 
 
 def _dpi(text: str) -> str | float:

@@ -1,0 +1,118 @@
+"""What the operations of `simd` are made of: numba's type for a vector, and LLVM's code for it."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from llvmlite import ir
+from numba import config, types
+from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
+from numba.core.errors import RequireLiteralValue
+from numba.extending import models, register_model
+
+_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+
+#: Floats in a register. Where registers hold four, LLVM uses them in pairs.
+LANES = 16 if "+avx512f" in _FEATURES else 8
+
+INT32 = ir.IntType(32)
+
+
+class Vector(types.Type):  # type: ignore[misc]
+    """The numba type of a vector. Its value is an LLVM array of registers."""
+
+    def __init__(self, dtype: Any, width: int) -> None:
+        self.dtype, self.width, self.lanes = dtype, width, min(width, LANES)
+        super().__init__(f"Vector({dtype}, {width})")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        register = ir.VectorType(manager.lookup(vector.dtype).get_value_type(), vector.lanes)
+        super().__init__(manager, vector, ir.ArrayType(register, vector.width // vector.lanes))
+
+
+class Argument:
+    """An argument of an operation while code is generated for it."""
+
+    def __init__(self, context: Any, builder: Any, kind: Any, value: Any) -> None:
+        self.context, self.builder, self.kind, self.value = context, builder, kind, value
+
+    def registers(self) -> list[Any]:
+        """Return the parts of a vector, or the items of a tuple."""
+        return list(cgutils.unpack_tuple(self.builder, self.value))
+
+    def integers(self) -> list[Any]:
+        """Return an integer, or those of a tuple, at the width of an address."""
+        several = isinstance(self.kind, types.BaseTuple)
+        pairs = zip(self.registers(), self.kind, strict=True) if several else None
+        return [
+            self.context.cast(self.builder, value, kind, types.intp)
+            for value, kind in pairs or [(self.value, self.kind)]
+        ]
+
+    def addresses(
+        self, starts: "Argument", offset: "Argument", width: int = 1, lanes: int = 1
+    ) -> Iterator[Any]:
+        """Yield a pointer to each register's worth of each piece of this array."""
+        data = self.context.make_array(self.kind)(self.context, self.builder, self.value).data
+        register = ir.VectorType(self.context.get_data_type(self.kind.dtype), lanes)
+        for start in starts.integers():
+            piece = self.builder.gep(self.builder.gep(data, [start]), offset.integers())
+            for lane in range(0, width, lanes):
+                element = self.builder.gep(piece, [INT32(lane)])
+                yield self.builder.bitcast(element, register.as_pointer())
+
+
+def operation(result: Any, arguments: tuple[Any, ...], emit: Callable[..., Any]) -> Any:
+    """Return an intrinsic's signature and generator, given code that yields its registers."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        typed = zip(signature.args, values, strict=True)
+        parts = emit(builder, *(Argument(context, builder, *pair) for pair in typed))
+        return cgutils.pack_array(builder, parts) if parts else context.get_dummy_value()
+
+    return result(*arguments), generate
+
+
+def constant(value: Any) -> int:
+    """Return the value of a literal, or have numba try again with one."""
+    if not isinstance(value, types.IntegerLiteral):
+        raise RequireLiteralValue("this argument must be a constant")
+    return int(value.literal_value)
+
+
+def piece_count(starts: Any) -> int:
+    """Count the starts in an integer or a tuple of them."""
+    return len(starts) if isinstance(starts, types.BaseTuple) else 1
+
+
+def _shuffle(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
+    return builder.shuffle_vector(first, second, ir.VectorType(INT32, len(lanes))(lanes))
+
+
+def repeat(builder: Any, register: Any, lanes: int) -> Any:
+    """Repeat the lanes of a register until there are `lanes`."""
+    return _shuffle(builder, register, register, [i % register.type.count for i in range(lanes)])
+
+
+def fused_multiply_add(builder: Any, left: Any, right: Any, total: Any) -> Any:
+    """Multiply and add, with one rounding where the processor can."""
+    name = f"llvm.fmuladd.v{total.type.count}{total.type.element.intrinsic_name}"
+    signature = ir.FunctionType(total.type, [total.type] * 3)
+    function = cgutils.get_or_insert_function(builder.module, signature, name)
+    return builder.call(function, [left, right, total])
+
+
+def reduce_pairs(
+    builder: Any, registers: list[Any], width: int, combine: Callable[..., Any]
+) -> Any:
+    """Combine each even lane with the odd one after it, until every `width` lanes are one."""
+    while width > 1:
+        lanes, width = registers[0].type.count * min(2, len(registers)), width // 2
+        registers = [
+            combine(*(_shuffle(builder, a, b, list(range(odd, lanes, 2))) for odd in (0, 1)))
+            for a, b in zip(registers[::2], registers[1::2] or registers, strict=True)
+        ]
+    return registers
