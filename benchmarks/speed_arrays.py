@@ -10,6 +10,7 @@ import peers
 import srflow
 from speed_setup import TYPES, Bench, Table, duration
 from srflow import simd
+from srflow.engine.simplify import join_sweeps
 from srflow.simd import LANES
 from srflow.stages import Features, Projection, Selection
 
@@ -37,22 +38,20 @@ def against_peers(bench: Bench) -> Table:
 
 
 def by_type(bench: Bench) -> Table:
-    """Time each type of image, and a single thread, as multiples of 8-bit grey."""
-    yield ["Method", "Scale", *TYPES, "grey, one thread"]
+    """Time each type of image as a multiple of 8-bit grey, and one thread against all."""
+    yield ["Method", "Scale", *TYPES, "One thread against all"]
     images = [bench.image(kind) for kind in TYPES]
     for method in bench.methods:
         for scale in SCALES:
-            # One kind of source for all, or a colour mosaic of JPEGs would get other layers.
-            options = {"method": method, "source": "clean", "threads": bench.threads}
-            run = partial(srflow.upscale, scale=scale, **options)
-            runs = (partial(run, image) for image in images)
-            grey, *others = bench.race(*runs, partial(run, images[0], threads=1))
-            yield [
-                f"`{method}`",
-                f"x{scale}",
-                duration(grey),
-                *(f"{t / grey:.2f}x" for t in others),
-            ]
+            run = partial(srflow.upscale, scale=scale, method=method, threads=bench.threads)
+            grey, *others, one, every = bench.race(
+                # One kind of source for all, or a colour mosaic of JPEGs would get other layers.
+                *(partial(run, image, source="clean") for image in images),
+                partial(run, images[0], threads=1),
+                partial(run, images[0]),
+            )
+            ratios = *(seconds / grey for seconds in others), one / every
+            yield [f"`{method}`", f"x{scale}", duration(grey), *(f"{r:.2f}x" for r in ratios)]
 
 
 def by_stage(bench: Bench) -> Table:
@@ -92,8 +91,9 @@ class _Stopwatch:
     @srflow.hookimpl
     def srflow_stages(self, stages: list[srflow.Stage]) -> None:
         if self.seconds is not None:
+            stages[:] = join_sweeps(stages)  # A timer between two stages would part them.
             for stage in stages:
-                self.work[type(stage).__name__] += _multiply_adds(stage)
+                self.work[_name(stage)] += _multiply_adds(stage)
             stages[:] = [_Timed(stage, self.seconds) for stage in stages]
 
 
@@ -105,8 +105,12 @@ class _Timed(srflow.Stage):
     def __call__(self, tile: srflow.Tile) -> np.ndarray:
         start = time.perf_counter()
         result = self.stage(tile)
-        self.seconds[type(self.stage).__name__] += time.perf_counter() - start
+        self.seconds[_name(self.stage)] += time.perf_counter() - start
         return result
+
+
+def _name(stage: srflow.Stage) -> str:
+    return ", ".join(type(part).__name__ for part in getattr(stage, "stages", [stage]))
 
 
 def _multiply_adds(stage: srflow.Stage) -> int:

@@ -44,11 +44,13 @@ class Bench:
         return {"grey": grey, "RGB": rgb, "16-bit": grey * np.uint16(257)}[kind]
 
     def race(self, *contestants: Callable[[], object]) -> NDArray[np.float64]:
-        """Return each contestant's best seconds. They take turns for up to half a minute."""
-        turns, begun = [], time.perf_counter()
-        while len(turns) <= self.turns and time.perf_counter() - begun < 30:
-            turns.append([_seconds(contestant) for contestant in contestants])
-        return np.min(turns, axis=0)
+        """Return each contestant's best seconds. They take turns, each for up to 20 s in all."""
+        times: list[list[float]] = [[] for _ in contestants]
+        for _ in range(self.turns + 1):
+            for contestant, own in zip(contestants, times, strict=True):
+                if sum(own) < 20:
+                    own.append(_seconds(contestant))
+        return np.array([min(own) for own in times])
 
 
 def duration(seconds: float) -> str:
