@@ -127,7 +127,8 @@ def first_trees(model: srflow.Model, count: int) -> srflow.Model:
 
     def thinned(layer: srflow.Layer) -> srflow.Layer:
         nodes = Nodes.of(layer).first(count)
-        regressors = None if layer.regressors is None else layer.regressors[: nodes.is_leaf.sum()]
+        regressors = layer.regressors
+        regressors = None if regressors is None else regressors[: nodes.is_leaf.sum()]
         return srflow.Layer(layer.bank, regressors, {**layer.arrays, **nodes._asdict()})
 
     layers = {source: list(map(thinned, each)) for source, each in model.layers.items()}

@@ -49,7 +49,7 @@ class AxisTree:
         """Return the tree that a layer stores."""
         axes = layer.array("axes", np.float32, None, BRANCHES, ROUTED)
         votes = layer.array("votes", np.int32, None)
-        if layer.regressors is None or ((votes < 0) | (votes >= len(layer.regressors))).any():
+        if ((votes < 0) | (votes >= layer.count)).any():
             raise ModelError("the hash votes for regressors that do not exist")
         return AxisTree(axes, votes)
 

@@ -67,12 +67,12 @@ class Method:
 
         Override this for a method that does not select among stored regressors.
         """
-        if layer.bank is None or layer.regressors is None:
+        if layer.bank is None or layer.held is None:
             raise ModelError("a layer lacks its filter bank or its regressors")
         return [
             Features(layer.bank),
-            Selection(self.load(layer), len(layer.regressors)),
-            Projection(layer.regressors, refines=layer.bank.estimate is not None),
+            Selection(self.load(layer), layer.count),
+            Projection(layer.held, refines=layer.bank.estimate is not None),
         ]
 
     def model_path(self, scale: int) -> Path | None:

@@ -12,8 +12,20 @@ from srflow.errors import ModelError
 from srflow.kernels.pixels import MAX_MODEL_SCALE
 from srflow.kernels.projection import PATCH
 from srflow.stages import FilterBank
+from srflow.stages.regressors import Rounded
 
 MODEL_SCALES = range(2, MAX_MODEL_SCALE + 1)
+
+
+class _Regressors:
+    """A field that reads as floats. Of a file's many layers, only those in use pay for them."""
+
+    def __get__(self, layer: "Layer | None", owner: type) -> NDArray[np.float32] | None:
+        held = layer.held if layer else None
+        return held.floats() if isinstance(held, Rounded) else held
+
+    def __set__(self, layer: "Layer", value: NDArray[np.float32] | Rounded | None) -> None:
+        vars(layer)["held"] = value
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,20 +40,28 @@ class Layer:
         From the first d features to a patch. Stored as int8 with a scale for each row.
     arrays : mapping of str to ndarray
         Whatever else the method needs, such as its selector's tables. Stored as they are.
+    held : ndarray or Rounded, optional
+        The regressors in the form in which they were given.
     """
 
     bank: FilterBank | None = None
-    regressors: NDArray[np.float32] | None = None
+    regressors: _Regressors = _Regressors()
     arrays: Mapping[str, NDArray[Any]] = field(default_factory=dict)
+    held: NDArray[np.float32] | Rounded | None = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
-        if self.regressors is None:
+        if self.held is None:
             return
-        shape = self.regressors.shape
+        shape = self.held.shape
         if len(shape) != 3 or 0 in shape or shape[2] % PATCH**2:
             raise ModelError(f"regressors must be of shape (count, d, 9 * channels), not {shape}")
         if self.bank is not None and shape[1] > self.bank.depth:
             raise ModelError(f"the regressors take {shape[1]} of only {self.bank.depth} features")
+
+    @property
+    def count(self) -> int:
+        """The number of regressors."""
+        return 0 if self.held is None else self.held.shape[0]
 
     def array(self, name: str, dtype: DTypeLike, *shape: int | None) -> NDArray[Any]:
         """Return one of `arrays`, checked, since a model file can hold anything.
@@ -110,7 +130,7 @@ def _check_chain(layers: Sequence[Layer], scale: int) -> None:
     """Check that each layer reads and adds to the channels that the one before wrote."""
     before = None
     for layer in layers:
-        channels = scale**2 if layer.regressors is None else layer.regressors.shape[2] // PATCH**2
+        channels = scale**2 if layer.held is None else layer.held.shape[2] // PATCH**2
         estimate = layer.bank.estimate if layer.bank else None
         if channels < scale**2:
             raise ModelError(f"the regressors are too small for x{scale}")

@@ -13,7 +13,7 @@ from srflow.errors import ModelError
 from srflow.kernels.projection import PATCH
 from srflow.methods.model import Layer, Model
 from srflow.stages import FilterBank
-from srflow.stages.projection import to_int8
+from srflow.stages.regressors import Rounded
 
 FORMAT_VERSION = 1
 
@@ -102,10 +102,9 @@ def _pack_layer(layer: Layer) -> dict[str, Any]:
         own["luma"] = layer.bank.luma.astype(np.float32)
         if layer.bank.estimate is not None:
             own["estimate"] = layer.bank.estimate.astype(np.float32)
-    if layer.regressors is not None:
-        if not np.isfinite(layer.regressors).all():
-            raise ModelError("the regressors are not finite")
-        own["regressors"], own["steps"] = to_int8(layer.regressors)
+    if layer.held is not None:
+        rounded = layer.held if isinstance(layer.held, Rounded) else Rounded.of(layer.held)
+        own["regressors"], own["steps"] = rounded.whole, rounded.steps
     arrays = {name: _pack_array(array) for name, array in layer.arrays.items()}
     return {name: _pack_array(array) for name, array in own.items()} | {"arrays": arrays}
 
@@ -120,7 +119,7 @@ def _unpack_layer(packed: dict[str, Any]) -> Layer:
         estimate = own["estimate"].astype(np.float32) if "estimate" in own else None
         bank = FilterBank(own["luma"].astype(np.float32), estimate)
     if "regressors" in own:
-        regressors = np.multiply(own["regressors"], own["steps"][..., None], dtype=np.float32)
+        regressors = Rounded(own["regressors"], own["steps"].astype(np.float32))
     return Layer(bank, regressors, arrays)
 
 

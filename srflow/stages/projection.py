@@ -11,10 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from srflow.errors import PluginError
-from srflow.kernels.buffers import aligned_copy, aligned_empty
+from srflow.kernels.buffers import aligned_copy
 from srflow.kernels.projection import PADDING, PATCH, project, sort_patches
 from srflow.kernels.simd import LANES
 from srflow.stages.base import Stage, Tile, trim
+from srflow.stages.regressors import Rounded, in_registers
 
 
 class Projection(Stage):
@@ -22,7 +23,7 @@ class Projection(Stage):
 
     Parameters
     ----------
-    regressors : (count, d, 9 * channels) float32
+    regressors : (count, d, 9 * channels) float32, or Rounded
         They use the first d features. There are ``scale ** 2`` channels; a cascade may carry more.
     refines : bool
         Whether to add to the detail of the layer before.
@@ -30,14 +31,15 @@ class Projection(Stage):
 
     writes = "detail"
 
-    def __init__(self, regressors: NDArray[np.float32], *, refines: bool = False) -> None:
+    def __init__(self, regressors: NDArray[np.float32] | Rounded, *, refines: bool = False) -> None:
         self.reads = {"features": 1, "choices": 1} | ({"detail": 0} if refines else {})
         self.channels = regressors.shape[2] // PATCH**2
-        # Every tile fetches all the regressors, so they are held as int8 if that loses nothing.
-        whole, self.steps = to_int8(regressors)
-        if not np.array_equal(whole * self.steps[..., None], regressors):
-            whole, self.steps = regressors.astype(np.float32), np.ones_like(self.steps)
-        self.weights = in_registers(whole)
+        if isinstance(regressors, Rounded):
+            self.weights = in_registers(regressors.whole)
+            self.steps = aligned_copy(regressors.steps)
+        else:
+            self.weights = in_registers(np.asarray(regressors, np.float32))
+            self.steps = np.ones(regressors.shape[:2], np.float32)
 
     def hold_floats(self) -> None:
         """Make `weights` the regressors themselves, in float32, so that training can move them."""
@@ -84,34 +86,6 @@ class Projection(Stage):
         memory = tile.empty((size + PATCH * row_length + LANES,), np.float32)
         memory.view(np.uint8).fill(0)  # Only bytes get memset.
         return memory, trim(memory[:size].reshape(planes, rows + 2, columns + 2, -1), 2)
-
-
-def to_int8(regressors: NDArray[np.float32]) -> tuple[NDArray[np.int8], NDArray[np.float32]]:
-    """Round ``(count, d, n)`` regressors to multiples of a step for each row, ``(count, d)``."""
-    # With 16 bits, a step times a whole number is exact, so rounding again changes nothing.
-    mantissas, exponents = np.frexp(np.abs(regressors).max(axis=-1).astype(np.float64) / 127)
-    steps = np.ldexp(np.rint(mantissas * 2**16), exponents - 16).astype(np.float32)
-    return np.rint(regressors / np.where(steps, steps, 1)[..., None]).astype(np.int8), steps
-
-
-def in_registers(regressors: NDArray[Any]) -> NDArray[Any]:
-    """Lay ``(count, d, 9 * channels)`` out as ``(count, chunks, d, 3, LANES)`` for the kernels."""
-    count, depth, _ = regressors.shape
-    rows = regressors.reshape(count, depth, PATCH, -1)
-    shape = count, -(-rows.shape[3] // LANES), depth, PATCH, LANES
-    weights = aligned_empty(shape, regressors.dtype)
-    weights[:, -1] = 0
-    for chunk in range(weights.shape[1]):
-        part = rows[..., chunk * LANES : (chunk + 1) * LANES]
-        weights[:, chunk, ..., : part.shape[3]] = part
-    return weights
-
-
-def from_registers(weights: NDArray[np.float32], channels: int) -> NDArray[np.float32]:
-    """Undo `in_registers`."""
-    count, _, depth = weights.shape[:3]
-    rows = weights.transpose(0, 2, 3, 1, 4).reshape(count, depth, PATCH, -1)
-    return rows[..., : PATCH * channels].copy().reshape(count, depth, -1)
 
 
 class Regression(Stage):

@@ -18,7 +18,7 @@ from srflow.methods.model import Layer
 from srflow.stages import Features, Projection, Selection, Selector, Stage, Tile
 from srflow.stages.base import trim
 from srflow.stages.features import Window, apply_windows
-from srflow.stages.projection import from_registers, in_registers
+from srflow.stages.regressors import from_registers, in_registers
 from srflow.training.dataset import Patches
 from srflow.training.filters import FilterFit
 from srflow.training.ridge import Moments

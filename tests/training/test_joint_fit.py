@@ -8,7 +8,7 @@ import srflow
 from engine import reference
 from srflow.kernels import adjoints
 from srflow.stages import Projection
-from srflow.stages.projection import from_registers, in_registers
+from srflow.stages.regressors import from_registers, in_registers
 from srflow.training import TrainingSet, fit_regressors, gradient_bank, joint_fit
 from srflow.training.dataset import Example
 from srflow.training.degradation import parse_source

@@ -1,0 +1,73 @@
+"""The forms in which regressors are held: in 8 bits, and laid out for the kernels."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from srflow.errors import ModelError
+from srflow.kernels.buffers import aligned_empty
+from srflow.kernels.projection import PATCH
+from srflow.kernels.simd import LANES
+
+
+@dataclass(frozen=True, eq=False)
+class Rounded:
+    """Regressors as a file holds them. Every tile fetches them all, so they stay this small.
+
+    Attributes
+    ----------
+    whole : (count, d, 9 * channels) int8
+    steps : (count, d) float32
+        Multiplies each row of `whole`.
+    """
+
+    whole: NDArray[np.int8]
+    steps: NDArray[np.float32]
+
+    def __post_init__(self) -> None:
+        if self.whole.dtype != np.int8 or self.steps.shape != self.whole.shape[:2]:
+            raise ModelError("the regressors must be int8, with a step for each row")
+
+    @classmethod
+    def of(cls, regressors: NDArray[np.float32]) -> Self:
+        """Round ``(count, d, 9 * channels)`` regressors."""
+        if not np.isfinite(regressors).all():
+            raise ModelError("the regressors are not finite")
+        # With 16 bits, a step times a whole number is exact, so rounding again changes nothing.
+        mantissas, exponents = np.frexp(np.abs(regressors).max(axis=-1).astype(np.float64) / 127)
+        steps = np.ldexp(np.rint(mantissas * 2**16), exponents - 16).astype(np.float32)
+        whole = np.rint(regressors / np.where(steps, steps, 1)[..., None])
+        return cls(whole.astype(np.int8), steps)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """That of `whole`."""
+        return self.whole.shape
+
+    def floats(self) -> NDArray[np.float32]:
+        """Return the regressors themselves, read-only since they are a copy."""
+        floats: NDArray[np.float32] = self.whole * self.steps[..., None]
+        floats.flags.writeable = False
+        return floats
+
+
+def in_registers(regressors: NDArray[Any]) -> NDArray[Any]:
+    """Lay ``(count, d, 9 * channels)`` out as ``(count, chunks, d, 3, LANES)`` for the kernels."""
+    count, depth, _ = regressors.shape
+    rows = regressors.reshape(count, depth, PATCH, -1)
+    shape = count, -(-rows.shape[3] // LANES), depth, PATCH, LANES
+    weights = aligned_empty(shape, regressors.dtype)
+    weights[:, -1] = 0
+    for chunk in range(weights.shape[1]):
+        part = rows[..., chunk * LANES : (chunk + 1) * LANES]
+        weights[:, chunk, ..., : part.shape[3]] = part
+    return weights
+
+
+def from_registers(weights: NDArray[np.float32], channels: int) -> NDArray[np.float32]:
+    """Undo `in_registers`."""
+    count, _, depth = weights.shape[:3]
+    rows = weights.transpose(0, 2, 3, 1, 4).reshape(count, depth, PATCH, -1)
+    return rows[..., : PATCH * channels].copy().reshape(count, depth, -1)
