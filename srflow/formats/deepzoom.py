@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from srflow.formats import jpeg, png
+from srflow.formats import jpeg
 from srflow.formats.metadata import Metadata
 from srflow.formats.page import Encoding, OutputPage
+from srflow.formats.png import writer as png
 from srflow.formats.pyramid import PyramidTile, cut_tiles, pyramid_levels
 from srflow.formats.strips import map_in_order
 

@@ -67,7 +67,7 @@ FORMATS = (
     Format("TIFF", (".tif", ".tiff", ".btf", ".tf8"), rb"II[*+]\0|MM\0[*+]",
            "srflow.formats.tiff.reader:read", "srflow.formats.tiff.writer:write", ~Holds.FRAMES),
     Format("PNG", (".png", ".apng"), rb"\x89PNG",
-           "srflow.formats.png:read", "srflow.formats.png:write",
+           "srflow.formats.png.reader:read", "srflow.formats.png.writer:write",
            _PICTURE | Holds.SIXTEEN_BITS | Holds.FRAMES),
     Format("JPEG", (".jpg", ".jpeg", ".jpe", ".jfif"), rb"\xff\xd8\xff",
            "srflow.formats.jpeg:read", "srflow.formats.jpeg:write",

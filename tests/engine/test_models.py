@@ -73,6 +73,7 @@ def test_any_flipped_bit_or_cut_is_refused(data):
         (altered(lambda body, _: body.update(method="lost")), "'lost'; install its plugin"),
         (altered(lambda body, _: body["layers"]["clean"].pop(0)), "does not fit the estimate"),
         (altered(lambda _, layer: layer.pop("steps")), "damaged"),
+        (altered(lambda _, layer: layer.update(steps=array(np.ones((1, 1))))), "for each row"),
         (altered(lambda _, layer: layer["luma"].update(dtype="|O")), "damaged"),
         (altered(lambda _, layer: layer.update(luma=array(np.ones((4, 4, 16))))), "odd size"),
         (altered(lambda _, layer: layer.update(luma=array(np.ones((7, 7, 3))))), "only 3 features"),

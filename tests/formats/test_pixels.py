@@ -15,6 +15,7 @@ from PIL import Image, ImageSequence
 from formats.samples import enlarged, load, mean_error, photo, run
 from srflow.errors import ImageError
 from srflow.formats import open_image, read_image, write_image
+from srflow.formats.png.chunks import pack_chunks, read_chunks
 from srflow.jobs import upscale_file
 
 
@@ -148,6 +149,31 @@ def test_animations_keep_their_frames_and_timing(tmp_path, suffix, output):
     for index, (frame, original) in enumerate(frames, 1):
         assert mean_error(frame.convert("RGB"), enlarged(original.convert("RGB"))) < 4
         assert frame.info["duration"] == 100 * index
+
+
+@pytest.mark.parametrize("suffix", [".png", ".webp", ".gif"])
+def test_an_upscaled_animation_can_be_upscaled_again(tmp_path, suffix):
+    first, second = (Image.fromarray(np.roll(photo(), step, 1)) for step in (0, 15))
+    first.save(source := tmp_path / f"a{suffix}", save_all=True, append_images=[second])
+    doubled = run(source, f"b{suffix}").target
+    assert load(run(doubled, f"c{suffix}").target).n_frames == 2
+    if suffix == ".png":
+        assert len(imagecodecs.apng_decode(doubled.read_bytes())) == 2
+
+
+def test_a_frame_may_end_in_a_chunk_of_its_own_but_not_be_damaged(tmp_path):
+    first, second = (Image.fromarray(np.roll(photo(), step, 1)) for step in (0, 15))
+    first.save(path := tmp_path / "a.png", save_all=True, append_images=[second])
+    *start, (name, data), end = read_chunks(path, with_pixels=True)
+    trailer = (int.from_bytes(data[:4]) + 1).to_bytes(4) + data[-4:]
+    content = bytearray().join(pack_chunks([*start, (name, data[:-4]), (name, trailer), end]))
+    path.write_bytes(content)
+    with open_image(path) as pages:
+        np.testing.assert_array_equal(pages[1].pixels[:, :], second)
+    content[-99] ^= 1
+    path.write_bytes(content)
+    with pytest.raises(ImageError, match="checksum"):
+        read_image(path)
 
 
 def test_the_still_of_an_animated_png_is_not_a_frame(tmp_path):
