@@ -21,13 +21,15 @@ from collections.abc import Iterator
 from contextlib import ExitStack, chdir, contextmanager
 from pathlib import Path
 
+import numpy as np
 import psutil
 import skimage.data
 from PIL import Image
 
 from srflow.daemon.journal import Entry, Stamp, State
 from srflow.daemon.state import own_journal
-from srflow.formats import FileOptions
+from srflow.errors import ImageError
+from srflow.formats import FileOptions, read_image
 from srflow.jobs.settings import describe_settings
 from srflow.options import Options
 
@@ -96,6 +98,14 @@ def cpu_seconds(pid: int) -> float:
     return sum(psutil.Process(pid).cpu_times()[:2])
 
 
+def has_same_pixels(first: Path, second: Path) -> bool:
+    """Compare whole files. Their bytes may differ, since ISA-L does not always deflate alike."""
+    try:
+        return np.array_equal(read_image(first)[1], read_image(second)[1])
+    except ImageError:
+        return False
+
+
 def burst() -> None:
     """Move files in at once, and compare the rate with that of a batch."""
     count = options.files or 10_000
@@ -133,12 +143,12 @@ def kills() -> None:
         else:
             with watching() as daemon:
                 if len(taken) + 500 < count:
-                    # Some runs are long enough for the helper process to join in.
+                    # Some runs are long enough for the helper processes to join in.
                     for _ in range(moments.randint(1, moments.choice([20, 20, 20, 500]))):
                         next_event(daemon)
                     time.sleep(moments.uniform(0, 0.02))
         for output in Path("in-upscaled").glob("*.png"):
-            wrong += output.read_bytes() != Path("batch", output.name).read_bytes()
+            wrong += not has_same_pixels(output, Path("batch", output.name))
             taken[output.name] += 1
             output.unlink()
         with_work_left += len(taken) < count

@@ -113,7 +113,7 @@ def test_a_burst_moves_to_helper_processes_whose_faults_cost_only_their_files(fa
     log = Path("log").read_text()
     assert "RuntimeError: a helper's hook" in log
     deaths, faults = log.count("worked on it died"), log.count("No space left")
-    outputs = [path.read_bytes() for path in Path("in-upscaled").iterdir()]
+    outputs = [load(path).tobytes() for path in Path("in-upscaled").iterdir()]
     assert (len(outputs), len(set(outputs))) == (BURST - deaths - faults, 1)
     assert min(deaths, faults) > 0
 
