@@ -5,11 +5,13 @@ A lock in that folder tells a running job from one that was killed.
 """
 
 import errno
+import itertools
 import os
 import shutil
 import time
+from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -30,20 +32,19 @@ class Staging:
     path: Path
     target: Path
 
-    def sync(self) -> None:
-        """Force everything written so far onto the disk."""
-        for path in self.path.parent.rglob("*"):
-            if path.name != _LOCK:
-                _sync(path)
+    def contents(self) -> list[Path]:
+        """List the files and folders that have been written."""
+        written = self.path, *self._companions()
+        return [
+            *written,
+            *(inner for path in written if path.is_dir() for inner in path.rglob("*")),
+        ]
 
-    def commit(self, *, overwrite: bool, fsync: bool = False) -> None:
+    def commit(self, *, overwrite: bool) -> None:
         """Move the companions and then the output into place, or raise `FileExistsError`."""
         if not overwrite:
             refuse_existing(self.target)
-        moves = {
-            written: self.target.with_name(self.target.stem + written.name.removeprefix(_OUTPUT))
-            for written in self.path.parent.glob(f"{_OUTPUT}?*")
-        }
+        moves = self._companions()
         for written, final in moves.items():
             # A job that was killed here leaves the very same sidecars, which may stand.
             if not overwrite and not _is_same_small_file(written, final):
@@ -52,23 +53,46 @@ class Staging:
             if written.is_dir() and final.is_dir():  # A rename cannot replace a folder.
                 final.rename(written.with_name(f".replaced{written.name}"))
             written.replace(final)
-        if fsync:
-            _sync(self.target.parent)
+
+    def _companions(self) -> dict[Path, Path]:
+        """Map each companion's temporary path to its final one."""
+        own, stem = self.path.name, self.target.stem
+        return {
+            written: self.target.with_name(stem + written.name.removeprefix(own))
+            for written in self.path.parent.iterdir()
+            if written.name.startswith(own) and written.name != own
+        }
 
 
-@contextmanager
-def staged(target: Path) -> Iterator[Staging]:
+class Stager:
+    """Stages one thread's outputs. Those bound for one folder at once share a hidden folder."""
+
+    def __init__(self) -> None:
+        self._hidden: dict[Path, tuple[Path, ExitStack]] = {}
+        self._users: Counter[Path] = Counter()
+        self._numbers = itertools.count()
+
+    @contextmanager
+    def staged(self, target: Path) -> Iterator[Staging]:
+        """Make room for an output. What is not committed is removed with the hidden folder."""
+        parent = target.parent
+        if parent not in self._hidden:
+            holder = ExitStack()
+            self._hidden[parent] = holder.enter_context(_hidden_folder(parent)), holder
+        folder, holder = self._hidden[parent]
+        self._users[parent] += 1
+        try:
+            yield Staging(folder / f".{next(self._numbers)}{_OUTPUT}", target)
+        finally:
+            self._users[parent] -= 1
+            if not self._users[parent]:
+                del self._users[parent], self._hidden[parent]
+                holder.close()
+
+
+def staged(target: Path) -> AbstractContextManager[Staging]:
     """Make room for an output, and remove whatever of it was not committed."""
-    target.parent.mkdir(parents=True, exist_ok=True)
-    folder = target.parent / f"{_PREFIX}{os.urandom(8).hex()}{_SUFFIX}"
-    _open_folders.add(folder)
-    try:
-        folder.mkdir()
-        with FileLock(folder / _LOCK):
-            yield Staging(folder / _OUTPUT, target)
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
-        _open_folders.discard(folder)
+    return Stager().staged(target)
 
 
 @contextmanager
@@ -77,6 +101,17 @@ def replacing(target: Path) -> Iterator[Path]:
     with staged(target) as stage:
         yield stage.path
         stage.commit(overwrite=True)
+
+
+def sync(path: Path) -> None:
+    """Force a file's content, or a folder's names, onto the disk."""
+    if path.is_dir() and os.name == "nt":
+        return
+    descriptor = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDWR)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 def refuse_existing(path: Path) -> None:
@@ -96,7 +131,7 @@ def remove_stale(folder: Path, *, recursive: bool = False) -> None:
     for parent, children, _ in os.walk(folder):
         unlocked += filter(_is_unlocked, (Path(parent, n) for n in children if is_temporary(n)))
         children[:] = [name for name in children if recursive and not name.startswith(".")]
-    if not all((each / _OUTPUT).exists() for each in unlocked):
+    if not all(any(each.glob(f"*{_OUTPUT}")) for each in unlocked):
         time.sleep(_LOCKING_SECONDS)  # A job may have made its folder and be about to lock it.
     for stale in filter(_is_unlocked, unlocked):
         shutil.rmtree(stale, ignore_errors=True)
@@ -106,6 +141,20 @@ def abandon_all() -> None:
     """Remove this process's unfinished outputs from under their jobs, before it ends abruptly."""
     for folder in list(_open_folders):
         shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextmanager
+def _hidden_folder(parent: Path) -> Iterator[Path]:
+    parent.mkdir(parents=True, exist_ok=True)
+    folder = parent / f"{_PREFIX}{os.urandom(8).hex()}{_SUFFIX}"
+    _open_folders.add(folder)
+    try:
+        folder.mkdir()
+        with FileLock(folder / _LOCK):
+            yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+        _open_folders.discard(folder)
 
 
 def _is_unlocked(folder: Path) -> bool:
@@ -119,13 +168,3 @@ def _is_unlocked(folder: Path) -> bool:
 def _is_same_small_file(first: Path, second: Path) -> bool:
     are_files = first.is_file() and second.is_file()
     return are_files and first.read_bytes() == second.read_bytes()
-
-
-def _sync(path: Path) -> None:
-    if path.is_dir() and os.name == "nt":
-        return
-    descriptor = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDWR)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

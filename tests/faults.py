@@ -11,11 +11,12 @@ from pathlib import Path
 from srflow import hookimpl
 from srflow.atomic import Staging
 from srflow.engine.upscaler import Upscaler
+from srflow.jobs import runner
 
 #: Pictures of these widths kill the process, or wait for a file named gate-open.
 DEADLY_WIDTH, GATED_WIDTHS = 13, (17, 5001)
 
-_helper_commits = itertools.count()
+_commits, _helper_writes = itertools.count(1), itertools.count()
 
 
 def die():
@@ -28,8 +29,7 @@ def srflow_stages(raster):
         die()
 
 
-@hookimpl
-def srflow_file_done(source, target):
+def note_done(source, target):
     with Path("hooked").open("ab") as log:
         log.write(os.fsencode(f"{source.name} {target.exists()}\n"))
     if "SLOW_PARENT" in os.environ and multiprocessing.parent_process():
@@ -48,22 +48,27 @@ def strips_after_gate(upscaler, pixels, *, strips=Upscaler.strips):
 
 
 def commit_and_die(stage, *, commit=Staging.commit, **options):
-    if os.environ["DIE"] == "after the rename":
+    moment, number = os.environ["DIE"].split(" rename ")
+    is_last = next(_commits) == int(number)
+    if moment == "after" or not is_last:
         commit(stage, **options)
-    die()
+    if is_last:
+        die()
 
 
-def commit_in_helper(stage, *, commit=Staging.commit, **options):
-    call = next(_helper_commits)
+def write_in_helper(*arguments, write=runner.write_pages):
+    write(*arguments)
+    call = next(_helper_writes)
     if call == 1:
         raise OSError(errno.ENOSPC, "No space left")
     if call == 3:
         die()
-    commit(stage, **options)
 
 
 Upscaler.strips = strips_after_gate
+if "HOOKED" in os.environ:  # With this hook, the daemon finishes files one at a time.
+    srflow_file_done = hookimpl(note_done)
 if "DIE" in os.environ:
     Staging.commit = commit_and_die
 if "FAULTY_HELPER" in os.environ and multiprocessing.parent_process():
-    Staging.commit = commit_in_helper
+    runner.write_pages = write_in_helper

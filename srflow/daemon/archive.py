@@ -7,7 +7,7 @@ import os
 import shutil
 from pathlib import Path
 
-from srflow.atomic import staged
+from srflow.atomic import staged, sync
 from srflow.formats.sidecars import sidecars
 from srflow.formats.table import split_name
 
@@ -57,6 +57,7 @@ def _move(source: Path, target: Path) -> None:
 def _copy(source: Path, target: Path) -> None:
     with staged(target) as stage:
         shutil.copyfile(source, stage.path)
-        stage.sync()
+        sync(stage.path)
         shutil.copystat(source, stage.path)
-        stage.commit(overwrite=True, fsync=True)
+        stage.commit(overwrite=True)
+    sync(target.parent)

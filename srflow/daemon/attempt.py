@@ -7,25 +7,25 @@ import os
 import threading
 import time
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from srflow.atomic import is_temporary, remove_stale
+from srflow.atomic import Stager, Staging, is_temporary
 from srflow.daemon.archive import archive
 from srflow.daemon.events import Event, Kind
+from srflow.daemon.group import Steps
 from srflow.daemon.journal import JournalError, Stamp, State
 from srflow.daemon.scheduler import Task, lane_for
-from srflow.daemon.upkeep import take_up
+from srflow.daemon.upkeep import count_death
 from srflow.daemon.watch import age
 from srflow.errors import ImageError
 from srflow.jobs.finished import is_finished
 from srflow.jobs.helper import HelperDiedError
 from srflow.jobs.job import Result
 from srflow.jobs.offloading import Runner
-from srflow.jobs.runner import explain
+from srflow.jobs.runner import announce, explain, write_output
 
 logger = logging.getLogger(__name__)
 
@@ -43,18 +43,22 @@ class _RequeueError(Exception):
 class Attempt:
     """Takes a running task to its next state."""
 
-    def __init__(self, task: Task, runner: Runner, stopping: threading.Event) -> None:
-        self._task, self._runner, self._stopping = task, runner, stopping
+    def __init__(
+        self, task: Task, runner: Runner, stager: Stager, stopping: threading.Event
+    ) -> None:
+        self._task, self._runner, self._stager, self._stopping = task, runner, stager, stopping
         self._watch, self._job, self._entry = task.watch, task.job, task.entry
 
-    def run(self) -> None:
+    def steps(self) -> Steps:
         """Do the file. Only a fault of the journal is raised."""
         try:
-            self._do()
+            yield from self._do()
         except _RequeueError:
             self._record(State.WAITING, due=time.monotonic())
         except HelperDiedError:
-            self._take_up_after_helper()
+            logger.warning("A helper process died while it had %r", str(self._job.source))
+            count_death(self._watch, self._entry)
+            self._task.is_requeued = True
         except JournalError:
             raise
         except Exception as error:
@@ -64,7 +68,7 @@ class Attempt:
             self._watch.notice(self._entry.path)
             self._task.is_requeued = True
 
-    def _do(self) -> None:
+    def _do(self) -> Steps:
         if self._job.source.is_dir():
             raise ImageError("nothing tells when a Zarr store is whole; use `srflow upscale` on it")
         if self._entry.stamp.size == 0:
@@ -77,13 +81,19 @@ class Attempt:
             self._finish(checksum=self._checksum(), output=None)
             self._report("skipped", result=Result(self._job.source, self._job.target, "skipped"))
         else:
-            self._upscale()
+            yield from self._upscale()
+            yield []  # A slow archive must not keep the rest of the group from being recorded.
             self._archive()
 
-    def _upscale(self) -> None:
+    def _upscale(self) -> Steps:
         self._entry = self._entry._replace(checksum=None)
         job = replace(self._job, overwrite=self._may_overwrite())
-        self._report("done", result=self._runner.run(job, self._progress, self._committing))
+        with self._stager.staged(job.target) as stage:
+            result = self._runner.run(partial(write_output, stage.path), job, self._progress)
+            yield stage.contents()
+            yield from self._commit(stage, overwrite=job.overwrite)
+        announce(job)
+        self._report("done", result=result)
 
     def _progress(self, done: int, total: int) -> None:
         self._check_not_stopping()
@@ -94,21 +104,21 @@ class Attempt:
         if 0 < done < total:
             self._check_unchanged()
 
-    @contextmanager
-    def _committing(self, staged: Path) -> Iterator[None]:
+    def _commit(self, stage: Staging, *, overwrite: bool) -> Steps:
         """Record the intent before the rename, and its outcome while the staging folder stands."""
         watch, checksum = self._watch, self._checksum()
         self._check_unchanged()
         replaces = self._may_overwrite()
-        name = watch.output_key(self._job.target)
-        output = watch.journal.add_output(name, Stamp.of(staged.stat()), self._entry.path)
+        name, temporary = watch.output_key(stage.target), watch.output_key(stage.path)
+        output = watch.journal.add_output(name, Stamp.of(stage.path.stat()), self._entry.path)
         intent = self._entry._replace(
-            state=State.RENAMING, checksum=checksum, output=output, stage=watch.output_key(staged)
+            state=State.RENAMING, checksum=checksum, output=output, stage=temporary
         )
         watch.journal.put(intent)
         try:
-            watch.journal.sync()
-            yield
+            yield [watch.journal.log]
+            stage.commit(overwrite=overwrite)
+            yield [stage.target.parent]
         except OSError:
             watch.journal.put(self._entry)
             raise
@@ -185,13 +195,6 @@ class Attempt:
         else:
             self._record(State.FAILED, reason=reason, checksum=None, deaths=0)
             self._report("failed", reason=reason)
-
-    def _take_up_after_helper(self) -> None:
-        logger.warning("A helper process died while it had %r", str(self._job.source))
-        if entry := self._watch.journal.get(self._entry.path):
-            take_up(self._watch, entry)
-        remove_stale(self._job.target.parent)
-        self._task.is_requeued = True
 
     def _put_off(self, kind: Kind, reason: str, **changes: Any) -> None:
         """Leave the file waiting, and say why unless this daemon has just said so."""

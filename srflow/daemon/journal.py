@@ -109,10 +109,15 @@ class Journal:
     path : pathlib.Path
     stopping : threading.Event, optional
         Until it is set, a statement that meets a full disk waits and tries again.
+
+    Attributes
+    ----------
+    log : pathlib.Path
+        The write-ahead log. Syncing it does what ``synchronous = FULL`` would, without the lock.
     """
 
     def __init__(self, path: Path, stopping: threading.Event | None = None) -> None:
-        self.path, self._stopping = path, stopping
+        self.path, self.log, self._stopping = path, Path(f"{path}-wal"), stopping
         self.lock = threading.RLock()
         self._database = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
         self._cursor = self._database.cursor()
@@ -151,7 +156,7 @@ class Journal:
         return next(iter(self._entries("path = ?", os.fsencode(path))), None)
 
     def put(self, entry: Entry) -> None:
-        """Store an entry. It survives a kill at once, and a power cut after `sync`."""
+        """Store an entry. It survives a kill at once, and a power cut once `log` is synced."""
         path, stamp, settings, state, reason, *middle, stage, output, _ = entry
         reason = reason and reason.encode(errors="backslashreplace").decode()
         row = os.fsencode(path), *stamp, settings, state.value, reason, *middle
@@ -164,11 +169,6 @@ class Journal:
         with self.lock:
             self._execute(query, state.value, due, os.fsencode(entry.path), entry.updated)
             return self._cursor.rowcount == 1
-
-    def sync(self) -> None:
-        """Force the log onto the disk, as ``synchronous = FULL`` would, but without the lock."""
-        with Path(f"{self.path}-wal").open("r+b", buffering=0) as log:
-            os.fsync(log)
 
     def forget(self, path: str) -> None:
         """Drop a file's entry."""

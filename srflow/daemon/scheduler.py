@@ -17,6 +17,8 @@ from srflow.jobs.offloading import MOST_AT_ONCE
 #: first lane runs files side by side, and each of the others one file on all cores.
 _LANE_LIMITS = (100_000_000, 500_000_000)
 _LANES = range(len(_LANE_LIMITS) + 1)
+#: Finished outputs are not held back for a file larger than this.
+_QUICK_FILE_BYTES = 256 << 10
 _SECONDS_BEHIND_NAMESAKE = 0.1
 _LONGEST_WAIT = 3600.0
 
@@ -78,6 +80,16 @@ class Scheduler:
                 elif task := self._start(*head[1:]):
                     return task
         return None
+
+    def take_another(self, lane: int) -> Task | None:
+        """Mark a file as running if one is due that need not wait for others to end."""
+        with self._changed:
+            head = None if self._is_reserved or self._stopping.is_set() else self._earliest(lane)
+            if head is None or head[0] > time.monotonic():
+                return None
+            _, watch, entry = head
+            may_join = entry.deaths < DEATHS_UNTIL_ALONE and entry.stamp.size < _QUICK_FILE_BYTES
+            return self._claim(watch, entry) if may_join else None
 
     def release(self, task: Task) -> None:
         """Note that a task has ended. Its worker is about to look at its own lane."""

@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from srflow.atomic import abandon_all
-from srflow.daemon.attempt import Attempt
 from srflow.daemon.config import Config, plan_routes
 from srflow.daemon.events import Report
 from srflow.daemon.finder import Finder
@@ -21,17 +20,15 @@ from srflow.daemon.scheduler import Scheduler
 from srflow.daemon.state import own_journal
 from srflow.daemon.upkeep import recover
 from srflow.daemon.watch import Watch
+from srflow.daemon.worker import Worker
 from srflow.engine.upscaler import check_options, warm_up
 from srflow.errors import UsageError
-from srflow.jobs.offloading import Runner
 
 _TICK = 0.25
 #: A pause this long lets a file's several events be handled as one.
 _GATHERING = 0.05
 #: How long workers get to notice a stop. Only one inside a codec takes longer.
 _UNWINDING = 2.0
-#: After a pause this long, helper processes give their memory back.
-_END_OF_BURST = 2.0
 
 
 class Activity(NamedTuple):
@@ -128,10 +125,11 @@ class Daemon:
     @contextmanager
     def _workers(self) -> Iterator[None]:
         offloads = self._config.options.thread_count > 1
-        threads = [
-            threading.Thread(target=self._work, args=(lane, Runner(offloads=offloads)), daemon=True)
+        workers = (
+            Worker(self._scheduler, lane, self._stopping, offloads=offloads)
             for lane in self._scheduler.slots()
-        ]
+        )
+        threads = [threading.Thread(target=self._work, args=(w,), daemon=True) for w in workers]
         for thread in threads:
             thread.start()
         try:
@@ -145,22 +143,12 @@ class Daemon:
             if any(thread.is_alive() for thread in threads):
                 self._abandon_workers()
 
-    def _work(self, lane: int, runner: Runner) -> None:
+    def _work(self, worker: Worker) -> None:
         try:
-            while not self._stopping.is_set():
-                patience = _END_OF_BURST if runner.is_in_burst else None
-                if (task := self._scheduler.take(lane, patience)) is None:
-                    runner.rest()
-                    continue
-                try:
-                    Attempt(task, runner, self._stopping).run()
-                finally:
-                    self._scheduler.release(task)
+            worker.run()
         except BaseException as fault:  # Ending with the cause beats living on without a worker.
             self._fault = self._fault or fault
             self.stop()
-        finally:
-            runner.rest()
 
     def _abandon_workers(self) -> None:
         self.is_stuck = True

@@ -21,7 +21,9 @@ def recover(watch: Watch) -> None:
     """Take up what the last daemon left, however it ended."""
     journal, route, config = watch.journal, watch.route, watch.config
     for entry in journal.in_state(State.RENAMING):
-        take_up(watch, entry)
+        # With its checksum, it waits only to be archived.
+        checksum = entry.checksum if _was_renamed(watch, entry) else None
+        journal.put(entry._replace(state=State.WAITING, due=0, stage=None, checksum=checksum))
     for folder in filter(None, (route.output, route.archive)):
         remove_stale(folder, recursive=True)
 
@@ -34,18 +36,18 @@ def recover(watch: Watch) -> None:
     if config.retry_failed:
         journal.requeue(State.FAILED, due)
     for entry in journal.in_state(State.RUNNING):
-        take_up(watch, entry)
+        count_death(watch, entry)
 
 
-def take_up(watch: Watch, entry: Entry) -> None:
-    """Settle the entry of a file whose process died. Its staging folder must be untouched."""
-    if entry.state is State.RUNNING:
-        _count_death(watch, entry)
+def count_death(watch: Watch, entry: Entry) -> None:
+    """Requeue a file that was running when its process died, unless that keeps happening."""
+    deaths = entry.deaths + 1
+    if deaths < _DEATHS_UNTIL_SET_ASIDE:
+        watch.journal.put(entry._replace(state=State.WAITING, due=0, deaths=deaths))
         return
-    is_done = entry.state is not State.RENAMING or _was_renamed(watch, entry)
-    # With its checksum, it waits only to be archived.
-    checksum = entry.checksum if is_done else None
-    watch.journal.put(entry._replace(state=State.WAITING, due=0, stage=None, checksum=checksum))
+    reason = f"set aside: srflow died {deaths} times while working on it, also when run alone"
+    watch.journal.put(entry._replace(state=State.FAILED, reason=reason, checksum=None))
+    watch.report(Event("failed", watch.route.folder / entry.path, reason=reason))
 
 
 def forget_absent(watch: Watch) -> Iterator[None]:
@@ -85,13 +87,3 @@ def _was_renamed(watch: Watch, entry: Entry) -> bool:
         return not staged.exists()
     own = watch.own_output(watch.job(entry.path).target)
     return own is not None and own.id == entry.output
-
-
-def _count_death(watch: Watch, entry: Entry) -> None:
-    deaths = entry.deaths + 1
-    if deaths < _DEATHS_UNTIL_SET_ASIDE:
-        watch.journal.put(entry._replace(state=State.WAITING, due=0, deaths=deaths))
-        return
-    reason = f"set aside: srflow died {deaths} times while working on it, also when run alone"
-    watch.journal.put(entry._replace(state=State.FAILED, reason=reason, checksum=None))
-    watch.report(Event("failed", watch.route.folder / entry.path, reason=reason))

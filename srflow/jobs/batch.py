@@ -12,7 +12,7 @@ from srflow.atomic import remove_stale
 from srflow.jobs.helper import HelperDiedError
 from srflow.jobs.job import CancelledError, Job, Result
 from srflow.jobs.offloading import MOST_AT_ONCE, Runner
-from srflow.jobs.runner import attempt_job
+from srflow.jobs.runner import attempt_job, run_job
 
 #: Smaller files run side by side, since starting and finishing one keeps only one core busy.
 #: Larger ones run alone on all threads, which bounds the memory.
@@ -61,7 +61,7 @@ def _run(jobs: Sequence[Job], lanes: int, progress: BatchProgress | None) -> Ite
         share = replace(job.options, threads=-(-job.options.thread_count // lanes))
         runner = idle.get()
         try:
-            return runner.run(replace(job, options=share), report)
+            return runner.run(run_job, replace(job, options=share), report)
         except HelperDiedError:
             remove_stale(job.target.parent)
             raise

@@ -1,4 +1,4 @@
-"""A process that runs jobs. Their callbacks and log records come back through a pipe."""
+"""A process that runs jobs. Their progress and log records come back through a pipe."""
 
 import logging
 import multiprocessing
@@ -6,12 +6,10 @@ import os
 import pickle
 import signal
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from functools import partial
+from collections.abc import Callable
+from contextlib import suppress
 from logging.handlers import QueueHandler
 from multiprocessing.connection import Connection
-from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
 
@@ -19,9 +17,11 @@ from srflow.atomic import abandon_all
 from srflow.engine.upscaler import warm_up
 from srflow.errors import SrflowError
 from srflow.jobs.job import CancelledError, Job, Result
-from srflow.jobs.runner import Durability, run_job
 from srflow.jobs.streaming import Progress
 from srflow.options import Options
+
+#: `run_job`, or another function like it that can be pickled.
+Work = Callable[[Job, Progress], Result]
 
 #: Each report waits for the parent's interpreter, so a quick job makes none.
 _PROGRESS_SECONDS = 0.05
@@ -48,26 +48,21 @@ class Helper:
             self._has_started = self._has_started or (self._pipe.poll() and self._pipe.recv())
         return self._has_started
 
-    def run(self, job: Job, progress: Progress, durably: Durability | None) -> Result:
-        """Do as `run_job` does. An error in a callback stops the job, and is then raised."""
+    def run(self, work: Work, job: Job, progress: Progress) -> Result:
+        """Return ``work(job, progress)``. An error in `progress` stops it, and is then raised."""
         veto: Exception | None = None
-        with ExitStack() as committing:
-            callbacks: dict[str, Callable[..., object]] = {
-                "progress": progress,
-                "renaming": lambda staged: durably and committing.enter_context(durably(staged)),
-                "renamed": committing.close,
-                "log": lambda record: logging.getLogger(record.name).handle(record),
-            }
-            message = self._exchange((job, durably is not None))
-            while isinstance(message, tuple):
-                name, *arguments = message
-                try:
-                    callbacks[name](*arguments)
-                except Exception as error:
-                    veto = error
-                message = self._exchange(veto is None)
-            if not isinstance(message, Result):
-                raise veto or message
+        message = self._exchange((work, job))
+        while not isinstance(message, Result | Exception):
+            try:
+                if isinstance(message, logging.LogRecord):
+                    logging.getLogger(message.name).handle(message)
+                else:
+                    progress(*message)
+            except Exception as error:
+                veto = error
+            message = self._exchange(veto is None)
+        if isinstance(message, Exception):
+            raise veto or message
         return message
 
     def close(self) -> None:
@@ -86,38 +81,24 @@ class Helper:
 
 
 class _Parent:
-    """The helper's end. Each message is a callback's name and arguments, or a job's outcome."""
+    """The helper's end. Each message is a job's progress, a log record, or a job's outcome."""
 
     def __init__(self, pipe: Connection) -> None:
-        self._pipe, self._last_heard, self._is_committing = pipe, 0.0, False
+        self._pipe, self._last_heard = pipe, 0.0
 
     def exchange(self, message: object) -> Any:
         try:
             self._pipe.send(message)
             answer = self._pipe.recv()
         except (EOFError, OSError):
-            if not self._is_committing:  # Then the next daemon needs the staging folder as it is.
-                abandon_all()
+            abandon_all()
             os._exit(1)
         self._last_heard = time.monotonic()
         return answer
 
     def progress(self, done: int, total: int) -> None:
-        if time.monotonic() > self._last_heard + _PROGRESS_SECONDS:
-            self._call("progress", done, total)
-
-    @contextmanager
-    def committing(self, staged: Path) -> Iterator[None]:
-        self._is_committing = True
-        try:
-            self._call("renaming", staged)
-            yield
-            self._call("renamed")
-        finally:
-            self._is_committing = False
-
-    def _call(self, *message: object) -> None:
-        if not self.exchange(message):
+        is_due = time.monotonic() > self._last_heard + _PROGRESS_SECONDS
+        if is_due and not self.exchange((done, total)):
             raise CancelledError
 
 
@@ -129,16 +110,15 @@ def _serve(pipe: Connection, options: Options) -> None:
     logging.getLogger().addHandler(QueueHandler(records))
     warm_up(options)
     parent = _Parent(pipe)
-    run = partial(run_job, progress=parent.progress)
     outcome: object = True
     while True:
-        job, is_durable = parent.exchange(outcome)
+        work, job = parent.exchange(outcome)
         try:
-            outcome = run(job, durably=parent.committing if is_durable else None)
+            outcome = work(job, parent.progress)
         except Exception as error:
             outcome = _sendable(error)
         while not records.empty():
-            parent.exchange(("log", records.get()))
+            parent.exchange(records.get())
 
 
 def _sendable(error: Exception) -> object:

@@ -5,9 +5,8 @@ Such files spend most of their time in Python, so threads would only queue for i
 
 from contextlib import suppress
 
-from srflow.jobs.helper import Helper, HelperDiedError
+from srflow.jobs.helper import Helper, HelperDiedError, Work
 from srflow.jobs.job import Job, Result
-from srflow.jobs.runner import Durability, run_job
 from srflow.jobs.streaming import Progress
 
 #: More files at once would only take memory.
@@ -30,8 +29,8 @@ class Runner:
         """Whether a pause in the work should lead to a `rest`."""
         return bool(self._quick_jobs or self._helper)
 
-    def run(self, job: Job, progress: Progress, durably: Durability | None = None) -> Result:
-        """Do as `run_job` does. The callbacks run on this thread.
+    def run(self, work: Work, job: Job, progress: Progress) -> Result:
+        """Return ``work(job, progress)``. Wherever that runs, `progress` runs on this thread.
 
         Raises
         ------
@@ -39,11 +38,11 @@ class Runner:
         """
         if self._helper and self._helper.is_ready():
             try:
-                return self._helper.run(job, progress, durably)
+                return self._helper.run(work, job, progress)
             except HelperDiedError:
                 self.rest()
                 raise
-        result = run_job(job, progress=progress, durably=durably)
+        result = work(job, progress)
         self._quick_jobs = self._quick_jobs + 1 if result.seconds < _QUICK_SECONDS else 0
         if self._offloads and self._quick_jobs == _BURST_JOBS and not self._helper:
             with suppress(OSError):  # The system has no room for it, and it is not needed.

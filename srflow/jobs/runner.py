@@ -1,9 +1,10 @@
 """Run one job: stream a file through the engine into one that appears whole or not at all."""
 
+import functools
 import logging
 import time
 from collections.abc import Callable
-from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 from srflow.atomic import refuse_existing, staged
@@ -21,17 +22,8 @@ from srflow.methods.registry import plugins
 
 logger = logging.getLogger(__name__)
 
-#: Takes a whole output's temporary path, and gives the context inside which it is renamed.
-Durability = Callable[[Path], AbstractContextManager[object]]
 
-
-def run_job(
-    job: Job,
-    *,
-    progress: Progress | None = None,
-    durably: Durability | None = None,
-    writer: Writer | None = None,
-) -> Result:
+def run_job(job: Job, progress: Progress | None = None, *, writer: Writer | None = None) -> Result:
     """Upscale one file. If this raises, nothing is left behind.
 
     Parameters
@@ -40,9 +32,6 @@ def run_job(
     progress : callable, optional
         Called with the output pixels that are done and their total: first with 0, then at least
         once a strip. It may stop the job by raising, say, `CancelledError`.
-    durably : callable, optional
-        With it, the output is on the disk before its context is entered, and the output's name
-        before that is left. Raise on entry to veto the renaming.
     writer : Writer, optional
         Used in place of the format's own, as when a cluster computes the pixels.
 
@@ -57,42 +46,26 @@ def run_job(
     OSError
         For a fault that may pass, such as a full disk.
     """
-    started = time.perf_counter()
-    file_format = format_to_write(job.target.name)
-    _protect_input(job)
-    if not job.overwrite:
-        refuse_existing(job.target)
-    stream = Stream(progress)
-    encoding = Encoding(job.file_options, job.options.thread_count, stream.warn, stream.checkpoint)
     with ExitStack() as staging:
-        source = open_image(
-            job.source, max_pixels=job.file_options.max_pixels, threads=encoding.threads
-        )
-        with source as pages, closing(stream):
-            outputs = [stream.add(plan_page(page, job)) for page in pages]
-            outputs = prepare_pages(outputs, file_format, encoding)
-            stream.checkpoint()
-            stage = staging.enter_context(staged(job.target))
-            write_pages(stage.path, job.target.name, outputs, encoding, writer)
-        mark_origin(stage.path, job)
-        if durably:
-            stage.sync()
-        stream.checkpoint()
-        with durably(stage.path) if durably else nullcontext():
-            stage.commit(overwrite=job.overwrite, fsync=bool(durably))
-    _announce(job)
-    return Result(
-        job.source,
-        job.target,
-        "done",
-        width=outputs[0].raster.width,
-        height=outputs[0].raster.height,
-        pages=len(outputs),
-        method=stream.method,
-        source_kind=stream.source_kind,
-        seconds=time.perf_counter() - started,
-        warnings=tuple(stream.warnings),
-    )
+        # Not before it is needed, so that a file that is refused makes no folder.
+        stage = functools.cache(lambda: staging.enter_context(staged(job.target)))
+        result = _write(lambda: stage().path, job, progress, writer)
+        stage().commit(overwrite=job.overwrite)
+    announce(job)
+    return result
+
+
+def write_output(path: Path, job: Job, progress: Progress) -> Result:
+    """Do as `run_job` does, but into a `Staging.path`. The caller commits, and calls `announce`."""
+    return _write(lambda: path, job, progress, None)
+
+
+def announce(job: Job) -> None:
+    """Tell the plugins that an output is in place."""
+    try:
+        plugins().hook.srflow_file_done(source=job.source, target=job.target)
+    except Exception as error:  # The output is in place, whatever a plugin makes of it.
+        logger.warning("A plugin failed on %s: %s: %s", job.target, type(error).__name__, error)
 
 
 def attempt_job(job: Job, run: Callable[[Job], Result] = run_job) -> Result:
@@ -108,21 +81,6 @@ def attempt_job(job: Job, run: Callable[[Job], Result] = run_job) -> Result:
         return Result(job.source, job.target, "failed", error=explain(job, error))
 
 
-def _protect_input(job: Job) -> None:
-    if job.target.exists() and job.target.samefile(job.source):
-        raise UsageError(f"the output would replace the input {job.source}")
-    world_file = job.target.with_suffix(world_suffix(job.target.suffix))
-    if world_file.exists() and any(map(world_file.samefile, sidecars(job.source))):
-        raise UsageError(f"the output's world file would replace the input's, {world_file}")
-
-
-def _announce(job: Job) -> None:
-    try:
-        plugins().hook.srflow_file_done(source=job.source, target=job.target)
-    except Exception as error:  # The output is in place, whatever a plugin makes of it.
-        logger.warning("A plugin failed on %s: %s: %s", job.target, type(error).__name__, error)
-
-
 def explain(job: Job, error: Exception) -> str:
     """Say in one line, which names the input, why a job failed."""
     if isinstance(error, ImageError):
@@ -135,3 +93,44 @@ def explain(job: Job, error: Exception) -> str:
     if isinstance(error, SrflowError | OSError):
         return f"{job.source}: {error}"
     return f"{job.source}: {type(error).__name__}: {error}"
+
+
+def _write(
+    place: Callable[[], Path], job: Job, progress: Progress | None, writer: Writer | None
+) -> Result:
+    started = time.perf_counter()
+    file_format = format_to_write(job.target.name)
+    _protect_input(job)
+    if not job.overwrite:
+        refuse_existing(job.target)
+    stream = Stream(progress)
+    encoding = Encoding(job.file_options, job.options.thread_count, stream.warn, stream.checkpoint)
+    limit = job.file_options.max_pixels
+    source = open_image(job.source, max_pixels=limit, threads=encoding.threads)
+    with source as pages, closing(stream):
+        outputs = [stream.add(plan_page(page, job)) for page in pages]
+        outputs = prepare_pages(outputs, file_format, encoding)
+        stream.checkpoint()
+        write_pages(path := place(), job.target.name, outputs, encoding, writer)
+    mark_origin(path, job)
+    stream.checkpoint()
+    return Result(
+        job.source,
+        job.target,
+        "done",
+        width=outputs[0].raster.width,
+        height=outputs[0].raster.height,
+        pages=len(outputs),
+        method=stream.method,
+        source_kind=stream.source_kind,
+        seconds=time.perf_counter() - started,
+        warnings=tuple(stream.warnings),
+    )
+
+
+def _protect_input(job: Job) -> None:
+    if job.target.exists() and job.target.samefile(job.source):
+        raise UsageError(f"the output would replace the input {job.source}")
+    world_file = job.target.with_suffix(world_suffix(job.target.suffix))
+    if world_file.exists() and any(map(world_file.samefile, sidecars(job.source))):
+        raise UsageError(f"the output's world file would replace the input's, {world_file}")

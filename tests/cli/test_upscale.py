@@ -102,7 +102,7 @@ def start_burst(faults, **variables):
     write_image("in/0.png", photo(8, 8))
     for number in range(1, BURST):
         os.link("in/0.png", f"in/{number}.png")
-    environment = os.environ | {"PYTHONPATH": faults, "SLOW_PARENT": "1", **variables}
+    environment = os.environ | variables | {"PYTHONPATH": faults, "HOOKED": "1", "SLOW_PARENT": "1"}
     with Path("log").open("w") as log:
         return subprocess.Popen([*COMMAND, "in", "-j", "2"], stderr=log, env=environment)
 
@@ -136,7 +136,7 @@ def test_ctrl_c_leaves_nothing_behind():
         "b.tif", tiles, shape=(512 << 10, 8 << 10), dtype="u1", tile=(1024, 1024), compression=8
     )
     with subprocess.Popen([*COMMAND, "b.tif"], stderr=subprocess.PIPE, text=True) as process:
-        until(lambda: any(Path().glob(".srflow-*/.partial")))
+        until(lambda: any(Path().glob(".srflow-*/*.partial")))
         process.send_signal(signal.SIGINT)
         assert "Interrupted" in process.communicate(timeout=30)[1]
     assert process.returncode == 130

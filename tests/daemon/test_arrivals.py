@@ -13,7 +13,7 @@ from daemon.harness import encode, is_output_of, picture, put, status, tree
 
 
 def test_the_first_command_makes_its_folder_and_upscales_what_arrives(start):
-    daemon = start("--method", "jor", folders=["./incoming"]).wait_for("watching")
+    daemon = start("--method", "jor", folders=["./incoming"], HOOKED="1").wait_for("watching")
     pixels = put("incoming/a.png")
     daemon.wait_for("done")
     assert status()["watching"]

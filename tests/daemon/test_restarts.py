@@ -70,14 +70,23 @@ def test_a_burst_gets_a_helper_process_whose_faults_lose_nothing(start):
     assert all(is_output_of(f"in-upscaled/{name}", expected[name]) for name in expected)
 
 
-@pytest.mark.parametrize(("moment", "redone"), [("before", ["a.png"]), ("after", [])])
-def test_a_kill_at_the_rename(once, moment, redone):
-    put("in/a.png")
-    once(DIE=f"{moment} the rename", status=KILLED)
-    assert Path("in-upscaled/a.png").exists() == (moment == "after")
-    Path("in-upscaled/a.png").unlink(missing_ok=True)
-    assert once().names("done") == redone
-    assert tree("in-upscaled") == redone
+@pytest.mark.parametrize("moment", ["before", "after"])
+@pytest.mark.parametrize(("files", "rename"), [(1, 1), (40, 10)])
+def test_a_kill_at_a_rename(once, moment, files, rename):
+    names = {f"{number}.png" for number in range(files)}
+    for name in names:
+        put(f"in/{name}")
+    once("--threads", "1", DIE=f"{moment} rename {rename}", status=KILLED)
+    taken = {output.rename(output.name).name for output in Path("in-upscaled").glob("*.png")}
+    assert len(taken) == rename - (moment == "before")
+    assert once().names("done") == tree("in-upscaled") == sorted(names - taken)
+
+
+def test_a_kill_in_a_burst_loses_at_most_one_call_of_a_hook(once):
+    for number in range(40):
+        put(f"in/{number}.png")
+    once("--threads", "1", HOOKED="1", DIE="after rename 10", status=KILLED)
+    assert Path("hooked").read_text().count("True") == 9
 
 
 def test_a_file_that_kills_the_process_is_set_aside(once):

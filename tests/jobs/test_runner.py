@@ -1,17 +1,18 @@
 """One job: its pixels, and that its output is whole or absent."""
 
-import contextlib
 import os
 import pickle
 import sys
 import threading
+from contextlib import ExitStack
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import srflow
 from formats.samples import enlarged, load, photo, run
-from srflow.atomic import remove_stale, staged
+from srflow.atomic import Stager, remove_stale, staged
 from srflow.errors import UsageError
 from srflow.formats import read_image, write_image
 from srflow.jobs import CancelledError, Job, attempt_job, run_job, upscale_file
@@ -101,25 +102,6 @@ def test_a_cancelled_job_leaves_no_file_and_no_thread(job, name):
     assert set(threading.enumerate()) <= threads
 
 
-def test_the_commit_can_be_watched_and_vetoed(job):
-    seen = []
-
-    @contextlib.contextmanager
-    def watch(temporary):
-        seen.append((load(temporary).size, job.target.exists()))
-        yield
-        seen.append(job.target.exists())
-
-    def veto(temporary):
-        raise InterruptedError
-
-    with pytest.raises(InterruptedError):
-        run_job(job, durably=veto)
-    assert names(job.source.parent) == ["a.png"]
-    run_job(job, durably=watch)
-    assert seen == [((120, 400), False), True]
-
-
 def test_overwriting_deepzoom_leaves_no_old_tiles(job):
     run(job.source, "b.dzi", scale=4)
     run(job.source, "b.dzi", overwrite=True)
@@ -174,3 +156,25 @@ def test_stale_temporary_files_go_and_live_ones_stay(tmp_path):
         remove_stale(tmp_path, recursive=True)
         stage.commit(overwrite=False)
     assert sorted(path.name for path in tmp_path.rglob("*")) == ["a.png", "deep"]
+
+
+def test_outputs_that_share_a_hidden_folder_keep_their_own_companions(tmp_path):
+    stager = Stager()
+    with ExitStack() as staging:
+        stages = [staging.enter_context(stager.staged(tmp_path / f"{n}.png")) for n in range(12)]
+        for stage in stages:
+            stage.path.write_text(stage.target.stem)
+            Path(f"{stage.path}.pgw").write_text(stage.target.stem)
+        assert len(names(tmp_path)) == 1
+        assert stages[1].contents() == [stages[1].path, Path(f"{stages[1].path}.pgw")]
+        stages[1].commit(overwrite=False)
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {
+        "1.png": "1",
+        "1.pgw": "1",
+    }
+
+
+def test_a_refused_input_makes_no_folder(job):
+    job.source.write_text("no image")
+    assert attempt_job(Job(job.source, job.target.parent / "new" / "b.png")).status == "failed"
+    assert names(job.source.parent) == ["a.png"]
