@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from srflow.formats import jpeg
+from srflow.formats.jpeg import writer as jpeg
 from srflow.formats.metadata import Metadata
 from srflow.formats.page import Encoding, OutputPage
 from srflow.formats.png import writer as png

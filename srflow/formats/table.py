@@ -70,7 +70,7 @@ FORMATS = (
            "srflow.formats.png.reader:read", "srflow.formats.png.writer:write",
            _PICTURE | Holds.SIXTEEN_BITS | Holds.FRAMES),
     Format("JPEG", (".jpg", ".jpeg", ".jpe", ".jfif"), rb"\xff\xd8\xff",
-           "srflow.formats.jpeg:read", "srflow.formats.jpeg:write",
+           "srflow.formats.jpeg.reader:read", "srflow.formats.jpeg.writer:write",
            Holds.CMYK | Holds.PROFILE | Holds.METADATA, max_side=65_500),
     Format("WebP", (".webp",), rb"RIFF....WEBP",
            "srflow.formats.web:read_webp", "srflow.formats.web:write_webp",

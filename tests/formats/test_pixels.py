@@ -237,3 +237,33 @@ def test_deepzoom_has_the_tiles_that_libvips_makes(tmp_path):
         assert (
             mean_error(load(tmp_path / "b_files" / tile), load(tmp_path / "peer_files" / tile)) < 1
         )
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_jpeg_of_200_megapixels_is_read(tmp_path):
+    height, width = 12_240, 16_320
+    (pyvips.Image.black(width, height) + 100).jpegsave(source := tmp_path / "a.jpg")
+    with open_image(source) as [page]:
+        assert page.raster.shape == (height, width, 1)
+        assert (page.pixels[0:8, 0:width] == 100).all()
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", ["a.jpg", "a.tif", "a.png", "a.bmp", "a.tga", "a.gif", "a.avif"])
+def test_pillows_limit_on_pixels_neither_applies_nor_is_lifted(tmp_path, monkeypatch, name):
+    options = {"compression": "jpeg"} if name == "a.tif" else {}
+    Image.fromarray(photo()).save(source := tmp_path / name, **options)
+    raster, pixels = read_image(source)
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 10)
+    assert read_image(source)[0] == raster
+    assert np.array_equal(read_image(source)[1], pixels)
+    assert Image.MAX_IMAGE_PIXELS == 10
+
+
+@pytest.mark.parametrize("stray", [b"\xff\xff", b"\0\0\0", b"\xff\0junk"])
+def test_stray_bytes_in_a_jpegs_header_change_nothing(tmp_path, stray):
+    Image.fromarray(photo()).save(source := tmp_path / "a.jpg")
+    raster, pixels = read_image(source)
+    source.write_bytes(source.read_bytes().replace(b"\xff\xdb", stray + b"\xff\xdb", 1))
+    assert read_image(source)[0] == raster
+    assert np.array_equal(read_image(source)[1], pixels)

@@ -158,15 +158,13 @@ def _palette(page: TiffPage) -> NDArray[np.uint8]:
 
 def _jpeg_table(page: TiffPage) -> tuple[int, ...] | None:
     """Read the luma quantisation table from the shared tables and the first tile's header."""
-    from PIL.JpegImagePlugin import JpegImageFile
-
-    from srflow.formats.jpeg import luma_table
+    from srflow.formats.jpeg.reader import luma_table, read_header
 
     index = next((index for index, count in enumerate(page.databytecounts) if count), 0)
     page.parent.filehandle.seek(page.dataoffsets[index])
     tile = page.parent.filehandle.read(min(page.databytecounts[index], 1 << 16))
     try:
-        header = JpegImageFile(io.BytesIO((page.jpegtables or tile[:4])[:-2] + tile[2:]))
-    except SyntaxError:  # Pillow knows only 8-bit JPEG.
+        header = read_header(io.BytesIO((page.jpegtables or tile[:4])[:-2] + tile[2:]))
+    except (SyntaxError, ImageError):  # Pillow knows only 8-bit JPEG, and a sparse file has none.
         return None
     return luma_table(header)

@@ -14,9 +14,9 @@ from isal import isal_zlib
 from tifffile import EXTRASAMPLE, FILETYPE, PHOTOMETRIC, PREDICTOR, TiffWriter
 
 from srflow.errors import ImageError
-from srflow.formats import jpeg
 from srflow.formats.descriptions import is_imagej, is_structured
 from srflow.formats.exif import as_rational
+from srflow.formats.jpeg import writer as jpeg
 from srflow.formats.page import Encoding, OutputPage
 from srflow.formats.pyramid import PyramidTile, cut_tiles, pyramid_levels
 from srflow.formats.strips import map_in_order, rows_per_piece

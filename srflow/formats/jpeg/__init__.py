@@ -1,0 +1,1 @@
+"""JPEG: read through libvips, and written by libjpeg-turbo on all threads."""
