@@ -8,7 +8,6 @@ Models and measurements stay in the cache, so a second run only repeats what was
 
 import argparse
 import timeit
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -17,36 +16,19 @@ from PIL import Image
 
 import papers_plots as plots
 import papers_tables as tables
-import peers
 import srflow
 from papers_runs import Lab, Run
 
 
 def speed(lab: Lab) -> str:
-    """Return the times that the papers invite comparing, on two threads."""
+    """Return the time that the JOR paper invites comparing, on two threads."""
 
-    def seconds(function: Callable[[], object]) -> float:
-        return min(timeit.repeat(function, number=1, repeat=6))
-
-    def paper_jor() -> float:
+    def measure() -> float:
         options = lab.trained(Run("jor-knn")).options()
         small = np.asarray(Image.fromarray(skimage.data.astronaut()).resize((134, 134)))
-        return seconds(lambda: srflow.upscale(small, 3, threads=2, **options))
+        return min(timeit.repeat(lambda: srflow.upscale(small, 3, threads=2, **options), number=1))
 
-    def forest_and_fsrcnn(scale: int) -> list[float]:
-        frame = np.tile(skimage.data.camera(), (3, 4))[:1080, :1920]
-        network, floats = peers.fsrcnn(scale, threads=2), frame.astype(np.float32)
-        return [
-            seconds(lambda: srflow.upscale(frame, scale, "forest", threads=2)),
-            seconds(lambda: network(floats)),
-        ]
-
-    lines = [f"jor-knn, paper, to 402 x 402 at x3: {lab.remembered('speed_jor', paper_jor):.3f} s"]
-    for scale in (2, 3, 4):
-        name = f"speed_{lab.shipped('forest', scale).name}"
-        ours, theirs = lab.remembered(name, lambda scale=scale: forest_and_fsrcnn(scale))
-        lines.append(f"1920 x 1080 at x{scale}: forest {ours:.3f} s, FSRCNN {theirs:.3f} s")
-    return "\n".join(lines)
+    return f"jor-knn, paper, to 402 x 402 at x3: {lab.remembered('speed_jor', measure):.3f} s"
 
 
 TABLES = {

@@ -48,7 +48,8 @@ def quality_against_time(lab: Lab) -> Figure:
         points = {name: (1000 * lab.seconds(s), lab.psnr(s)) for name, s in subjects.items()}
         axes.scatter(*zip(*points.values(), strict=True), marker=marker, label=label, zorder=2)
         for name, point in points.items():
-            axes.annotate(name, point, (6, rise), textcoords="offset points", fontsize=9)
+            shift = (-15, -14) if name == "RFL-15" else (6, rise)  # RFL+ lies just to its right.
+            axes.annotate(name, point, shift, textcoords="offset points", fontsize=9)
     axes.set(xscale="log", xlabel="Milliseconds per image, one thread", ylabel="PSNR (dB)")
     axes.grid(alpha=0.3)
     axes.legend(loc="lower right")
