@@ -124,3 +124,13 @@ def test_max_pixels_lowers_and_lifts_the_limits(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "MAX_PIXELS", 100)
     monkeypatch.setattr(limits, "MAX_HELD_PIXELS", 100)
     assert run(source, "b.webp", max_pixels=10**6).status == "done"
+
+
+@pytest.mark.parametrize("pages", [1, 3, 120])
+def test_a_chain_of_pages_that_loops(tmp_path, pages):
+    tifffile.imwrite(source := tmp_path / "a.tif", np.zeros((pages, 5, 5, 1), np.uint8))
+    with tifffile.TiffFile(source) as file:
+        link, first = file.pages.next_page_offset, file.pages.first.offset
+    data = source.read_bytes()
+    source.write_bytes(data[:link] + struct.pack("<I", first) + data[link + 4 :])
+    assert_refused(source, "loop")

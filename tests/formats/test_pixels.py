@@ -187,10 +187,11 @@ def test_the_still_of_an_animated_png_is_not_a_frame(tmp_path):
         run(source, "b.jpg")
 
 
-@pytest.mark.parametrize("name", ["a.png", "a.jpg", "a.tif"])
+@pytest.mark.parametrize("name", ["a.png", "a.jpg", "a.tif", "a.webp", "a.gif", "a.bmp", "a.zarr"])
 def test_windows_can_be_read_in_any_order(tmp_path, name):
-    write_image(path := tmp_path / name, photo(600, 300))
-    expected = np.asarray(load(path))
+    write_image(path := tmp_path / name, expected := photo(600, 300))
+    if name in ("a.jpg", "a.gif"):
+        expected = np.asarray(load(path, "RGB"))
     with open_image(path) as [page]:
         for top, bottom in ((0, 90), (80, 100), (500, 600), (10, 300), (20, 30)):
             window = np.s_[top:bottom, 250:270]

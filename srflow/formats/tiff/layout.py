@@ -34,7 +34,7 @@ class Plane(NamedTuple):
 
 def find_planes(file: TiffFile) -> list[Plane]:
     """List a file's full-size pictures, or raise `ImageError` if any part of them is missing."""
-    directories = [page.aspage() for page in file.pages]
+    directories = _list_directories(file)
     _check_last_directory(file)
     planes: list[Plane] = []
     if file.flags & _SLIDE_KINDS:
@@ -55,6 +55,16 @@ def find_planes(file: TiffFile) -> list[Plane]:
     for plane in planes:
         _check_data(plane)
     return planes
+
+
+def _list_directories(file: TiffFile) -> list[TiffPage]:
+    """Follow the chain of directories, which tifffile would follow around a loop for ever."""
+    directories: dict[int, TiffPage] = {}
+    for page in file.pages:
+        if page.offset in directories:
+            raise ImageError("the file is damaged: its chain of pages runs in a loop")
+        directories[page.offset] = page.aspage()
+    return list(directories.values())
 
 
 def _stated_pages(file: TiffFile, page: TiffPage) -> int:
