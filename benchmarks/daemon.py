@@ -26,11 +26,12 @@ import psutil
 import skimage.data
 from PIL import Image
 
-from srflow.daemon.journal import Entry, Stamp, State
+from srflow.daemon.journal import Entry, State
 from srflow.daemon.state import own_journal
 from srflow.errors import ImageError
 from srflow.formats import FileOptions, read_image
 from srflow.jobs.settings import describe_settings
+from srflow.jobs.stamps import Stamp
 from srflow.options import Options
 
 SRFLOW = Path(sys.executable).with_name("srflow")

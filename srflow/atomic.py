@@ -21,6 +21,9 @@ _PREFIX, _SUFFIX = ".srflow-", ".tmp"
 # Neither name looks like an image's, so no other program's search picks them up.
 _OUTPUT, _LOCK = ".partial", ".lock"
 _LOCKING_SECONDS = 0.2
+# No one else may read an output before it has its permissions. On Windows, this mode would keep
+# the output from inheriting those of its folder.
+_HIDDEN_MODE = 0o777 if os.name == "nt" else 0o700
 
 _open_folders: set[Path] = set()
 
@@ -34,7 +37,7 @@ class Staging:
 
     def contents(self) -> list[Path]:
         """List the files and folders that have been written."""
-        written = self.path, *self._companions()
+        written = self.path, *self.companions()
         return [
             *written,
             *(inner for path in written if path.is_dir() for inner in path.rglob("*")),
@@ -44,17 +47,23 @@ class Staging:
         """Move the companions and then the output into place, or raise `FileExistsError`."""
         if not overwrite:
             refuse_existing(self.target)
-        moves = self._companions()
+        moves = self.companions()
         for written, final in moves.items():
-            # A job that was killed here leaves the very same sidecars, which may stand.
-            if not overwrite and not _is_same_small_file(written, final):
+            if not overwrite and not is_same_small_file(written, final):
                 refuse_existing(final)
         for written, final in (*moves.items(), (self.path, self.target)):
             if written.is_dir() and final.is_dir():  # A rename cannot replace a folder.
                 final.rename(written.with_name(f".replaced{written.name}"))
-            written.replace(final)
+            # An equal sidecar may be the user's own, or be shared with another image.
+            if written == self.path or not is_same_small_file(written, final):
+                written.replace(final)
 
-    def _companions(self) -> dict[Path, Path]:
+    def discard(self) -> None:
+        """Remove what has been written, to start again."""
+        for written in (self.path, *self.companions()):
+            remove(written)
+
+    def companions(self) -> dict[Path, Path]:
         """Map each companion's temporary path to its final one."""
         own, stem = self.path.name, self.target.stem
         return {
@@ -110,8 +119,25 @@ def sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDWR)
     try:
         os.fsync(descriptor)
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # Some shares have no such call.
+            raise
     finally:
         os.close(descriptor)
+
+
+def remove(path: Path) -> None:
+    """Remove a file or a whole folder, if it is there."""
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def is_same_small_file(first: Path, second: Path) -> bool:
+    """Tell whether two paths are files with the same content."""
+    are_files = first.is_file() and second.is_file()
+    return are_files and first.read_bytes() == second.read_bytes()
 
 
 def refuse_existing(path: Path) -> None:
@@ -149,7 +175,7 @@ def _hidden_folder(parent: Path) -> Iterator[Path]:
     folder = parent / f"{_PREFIX}{os.urandom(8).hex()}{_SUFFIX}"
     _open_folders.add(folder)
     try:
-        folder.mkdir()
+        folder.mkdir(mode=_HIDDEN_MODE)
         with FileLock(folder / _LOCK):
             yield folder
     finally:
@@ -163,8 +189,3 @@ def _is_unlocked(folder: Path) -> bool:
             return True
     except OSError:  # It is locked, or another user's.
         return False
-
-
-def _is_same_small_file(first: Path, second: Path) -> bool:
-    are_files = first.is_file() and second.is_file()
-    return are_files and first.read_bytes() == second.read_bytes()

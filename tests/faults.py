@@ -1,42 +1,48 @@
 """A plugin that misbehaves on cue. The fixture `faults` installs it for other processes."""
 
+import ctypes
 import errno
 import itertools
-import multiprocessing
 import os
 import signal
+import stat
 import time
 from pathlib import Path
 
 from srflow import hookimpl
 from srflow.atomic import Staging
 from srflow.engine.upscaler import Upscaler
-from srflow.jobs import runner
+from srflow.jobs import runner, supervisor
 
-#: Pictures of these widths kill the process, or wait for a file named gate-open.
-DEADLY_WIDTH, GATED_WIDTHS = 13, (17, 5001)
+#: Pictures of these widths wait for a file named gate-open.
+GATED_WIDTHS = (17, 5001)
 
-_commits, _helper_writes = itertools.count(1), itertools.count()
+_commits = itertools.count(1)
 
 
 def die():
     os.kill(os.getpid(), signal.SIGKILL)
 
 
-@hookimpl
-def srflow_stages(raster):
-    if raster.width == DEADLY_WIDTH:
+def open_and_misbehave(path, *, open_image=runner.open_image, **options):
+    """Do as a broken decoder would, if the file's name asks for it."""
+    if path.name.startswith(("crash", "hang", "grow", "flaky")):
+        is_first = not Path(f"pid-{path.stem}").exists()
+        Path(f"pid-{path.stem}").write_text(str(os.getpid()))
+    if path.name.startswith("crash") or (path.name.startswith("flaky") and is_first):
         die()
+    if path.name.startswith("hang"):
+        ctypes.PyDLL(None).sleep(10_000)  # It keeps the GIL.
+    hoard = []
+    while path.name.startswith("grow"):
+        hoard += [b"x" * (10 << 20)] if len(hoard) < 40 else []
+        time.sleep(0.01)
+    return open_image(path, **options)
 
 
 def note_done(source, target):
     with Path("hooked").open("ab") as log:
         log.write(os.fsencode(f"{source.name} {target.exists()}\n"))
-    if "SLOW_PARENT" in os.environ and multiprocessing.parent_process():
-        Path("helped").touch()
-        raise RuntimeError("a helper's hook")
-    if "SLOW_PARENT" in os.environ and not Path("helped").exists():
-        time.sleep(0.05)  # Leaves files for the helpers, however long they take to start.
 
 
 def strips_after_gate(upscaler, pixels, *, strips=Upscaler.strips):
@@ -44,7 +50,9 @@ def strips_after_gate(upscaler, pixels, *, strips=Upscaler.strips):
         Path("at-gate").touch()
         while not Path("gate-open").exists():
             time.sleep(0.01)
-    return strips(upscaler, pixels)
+    for strip in strips(upscaler, pixels):
+        time.sleep(float(os.environ.get("SECONDS_PER_STRIP", 0)))
+        yield strip
 
 
 def commit_and_die(stage, *, commit=Staging.commit, **options):
@@ -56,19 +64,24 @@ def commit_and_die(stage, *, commit=Staging.commit, **options):
         die()
 
 
-def write_in_helper(*arguments, write=runner.write_pages):
-    write(*arguments)
-    call = next(_helper_writes)
-    if call == 1:
-        raise OSError(errno.ENOSPC, "No space left")
-    if call == 3:
-        die()
+def sync_no_folder(descriptor, *, fsync=os.fsync):
+    if stat.S_ISDIR(os.fstat(descriptor).st_mode):
+        raise OSError(errno.EINVAL, "Invalid argument")
+    fsync(descriptor)
+
+
+def no_attributes(*_):
+    raise OSError(errno.ENOTSUP, "Operation not supported")
 
 
 Upscaler.strips = strips_after_gate
+runner.open_image = open_and_misbehave
 if "HOOKED" in os.environ:  # With this hook, the daemon finishes files one at a time.
     srflow_file_done = hookimpl(note_done)
 if "DIE" in os.environ:
     Staging.commit = commit_and_die
-if "FAULTY_HELPER" in os.environ and multiprocessing.parent_process():
-    runner.write_pages = write_in_helper
+if "IMPATIENT" in os.environ:
+    supervisor.PATIENCE_SECONDS = float(os.environ["IMPATIENT"])
+    supervisor.SPARE_BYTES = 200 << 20
+if "OLD_SHARE" in os.environ:
+    os.fsync, os.getxattr, os.setxattr = sync_no_folder, no_attributes, no_attributes

@@ -3,7 +3,9 @@
 import atexit
 import gc
 import importlib
+import io
 import logging
+import sys
 from typing import Any
 
 import click
@@ -47,6 +49,8 @@ class _ToStderr(logging.Handler):
 def main() -> None:
     """Upscale images faithfully, fast, and at any size."""
     atexit.register(gc.freeze)  # A last collection would add a fifth to a small file's time.
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A pipe's encoding may lack a name's letters.
+        sys.stdout.reconfigure(errors="backslashreplace")
     logging.captureWarnings(True)  # A decoder's remarks would only repeat srflow's own message.
     logging.getLogger().addHandler(logging.NullHandler())
     logger = logging.getLogger("srflow")

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Self
 import click
 
 from srflow.cli.text import printable
-from srflow.jobs.batch import input_bytes
 from srflow.jobs.job import Job, Result
 
 if TYPE_CHECKING:
@@ -25,7 +24,7 @@ def describe(result: Result) -> str:
     if result.status == "failed":
         return printable(f"Failed: {result.error}")
     if result.status == "skipped":
-        return printable(f"Skipped {result.source}: {result.target} exists (--overwrite redoes it)")
+        return printable(f"Skipped {result.source}: {result.target} is finished")
     details = [
         f"{result.width}x{result.height}",
         f"{result.pages} pages" if result.pages != 1 else None,
@@ -49,7 +48,7 @@ class Report:
         self._as_json, self._file_count = as_json, len(jobs)
         self._statuses: Counter[str] = Counter()
         self._bar = _new_bar() if sys.stderr.isatty() else None
-        self._weights = {job.target: 1 + input_bytes(job) for job in jobs} if self._bar else {}
+        self._weights = {job.target: 1 + job.input_bytes for job in jobs} if self._bar else {}
         self._shares_done: dict[Path, float] = {}
         self._lock = threading.Lock()
 

@@ -18,7 +18,7 @@ _MOST_FILES = 20
 
 @click.command("status")
 @click.argument("folders", metavar="[DIR]...", nargs=-1, type=click.Path(path_type=Path))
-@click.option("-a", "--all", "list_all", is_flag=True, help="List every file, finished ones too.")
+@click.option("-a", "--all", "list_all", is_flag=True, help="List finished and passed files too.")
 @state_option
 @option("--json", "as_json", is_flag=True, help="Print a line of JSON for each watch.")
 def command(folders: tuple[Path, ...], list_all: bool, state: Path | None, as_json: bool) -> None:
@@ -26,8 +26,9 @@ def command(folders: tuple[Path, ...], list_all: bool, state: Path | None, as_js
 
     Without DIR, it shows every folder that has been watched.
     """
-    from srflow.daemon.state import default_state_folder, journal_paths
+    from srflow.daemon.state import journal_paths
     from srflow.daemon.summary import summarise
+    from srflow.jobs.marks import default_state_folder
 
     state = state or default_state_folder()
     wanted = {folder.resolve() for folder in folders}
@@ -46,7 +47,9 @@ def command(folders: tuple[Path, ...], list_all: bool, state: Path | None, as_js
 def _as_lines(summary: "Summary") -> Iterator[str]:
     activity = "watching" if summary.is_watching else "not watching"
     yield f"{summary.folder} -> {summary.output} ({activity})"
-    yield "  " + ", ".join(f"{count:,} {group}" for group, count in summary.counts.items())
+    counts = {group: n for group, n in summary.counts.items() if n or group != "passed"}
+    line = ", ".join(f"{count:,} {group}" for group, count in counts.items())
+    yield f"  {line}{' over' if 'passed' in counts else ''}"
     for group, entries in summary.files.items():
         for entry in entries:
             yield f"  {group:8} {entry.path}{f': {entry.reason}' if entry.reason else ''}"

@@ -38,7 +38,7 @@ def command(state: Path | None, as_json: bool, **settings: Any) -> None:
     from srflow.cli.watch_display import Display
     from srflow.daemon.config import Config
     from srflow.daemon.service import Daemon
-    from srflow.daemon.state import default_state_folder
+    from srflow.jobs.marks import default_state_folder
 
     config = Config(state=state or default_state_folder(), **settings)
     with Display(as_json=as_json) as display:

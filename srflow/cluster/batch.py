@@ -9,10 +9,12 @@ from pathlib import Path
 
 from srflow.atomic import remove_stale
 from srflow.cluster.connection import Cluster, WorkersKilledError, connect
+from srflow.cluster.files import Order, attempt_on_worker, share_origin
 from srflow.formats.table import format_to_write
 from srflow.jobs.batch import BatchProgress
 from srflow.jobs.job import Job, Result
-from srflow.jobs.runner import attempt_job, explain
+from srflow.jobs.origin import read_origin
+from srflow.jobs.runner import explain
 
 logger = logging.getLogger(__name__)
 
@@ -54,18 +56,14 @@ def _run(
 
 
 def _whole_files(cluster: Cluster, jobs: Sequence[Job]) -> Iterator[Result]:
-    for job, outcome in cluster.run(_attempt, jobs):
+    orders = (Order(job, read_origin(job.target)) for job in jobs)
+    for (job, _), outcome in cluster.run(attempt_on_worker, orders):
         if isinstance(outcome, WorkersKilledError):
             yield Result(job.source, job.target, "failed", error=explain(job, outcome))
         else:
-            yield outcome
-
-
-def _attempt(job: Job) -> Result:
-    if not job.source.exists():
-        error = f"{job.source}: a worker does not see it; all machines need it at this path"
-        return Result(job.source, job.target, "failed", error=error)
-    return attempt_job(job)
+            result, origin = outcome
+            share_origin(job.target, origin)
+            yield result
 
 
 def _portable(job: Job, *, threads: int | None) -> Job:
@@ -76,4 +74,7 @@ def _portable(job: Job, *, threads: int | None) -> Job:
         model=Path(model).absolute() if isinstance(model, str | Path) else model,
         threads=job.options.threads or threads,
     )
-    return replace(job, source=job.source.absolute(), target=job.target.absolute(), options=options)
+    source, target, root = job.source.absolute(), job.target.absolute(), job.root
+    return replace(
+        job, source=source, target=target, options=options, root=root and root.absolute()
+    )

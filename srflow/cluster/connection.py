@@ -50,6 +50,19 @@ class Cluster:
 
         The scheduler repeats the calls that a dead worker had, so they must bear repeating.
         """
+        suspects = []
+        for item, outcome in self._run(function, items):
+            if isinstance(outcome, WorkersKilledError):
+                suspects.append(item)
+            else:
+                yield item, outcome
+        # The scheduler blames every task of a dead worker, so each gets a try alone.
+        for item in suspects:
+            yield from self._run(function, [item])
+
+    def _run(
+        self, function: Callable[[Item], Outcome], items: Iterable[Item]
+    ) -> Iterator[tuple[Item, Outcome | WorkersKilledError]]:
         call = partial(_call, _release(), function)
         pending, finishing, waiting = {}, as_completed(loop=self._client.loop), iter(items)
 

@@ -1,11 +1,10 @@
 """Spread one image over a cluster, into an OME-Zarr store that an interrupted job goes on with."""
 
-import hashlib
 import logging
 import math
 import shutil
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from importlib.metadata import version
@@ -23,10 +22,12 @@ from srflow.formats.reading import open_image
 from srflow.formats.table import format_of_file
 from srflow.formats.zarr.stack import Stack
 from srflow.formats.zarr.store import SHARD, Store
+from srflow.jobs.access import restrict
 from srflow.jobs.job import Job, Result
 from srflow.jobs.pages import plan_page
-from srflow.jobs.runner import attempt_job, run_job
+from srflow.jobs.runner import Delegate, attempt_job, write_output
 from srflow.jobs.settings import describe_settings
+from srflow.jobs.stamps import digest_input, short_hash, stamp_input
 from srflow.jobs.streaming import Progress
 
 logger = logging.getLogger(__name__)
@@ -54,7 +55,8 @@ def attempt_in_blocks(cluster: Cluster, job: Job, progress: Progress | None) -> 
     if isinstance(page.pixels, DecodedOnDemand) or job.options.edges == "wrap":
         return None
     writer = _Writer(cluster, job, progress, is_in_strips=not page.held_pixels % page.raster.width)
-    result = attempt_job(job, partial(run_job, writer=writer))
+    delegate = Delegate(writer, writer.digest)
+    result = attempt_job(job, partial(write_output, delegate=delegate))
     if result.status == "done" and (upscaler := writer.first_upscaler):
         return replace(result, method=upscaler.method, source_kind=upscaler.source)
     return result
@@ -69,10 +71,19 @@ class _Writer:
     progress: Progress | None
     is_in_strips: bool
     first_upscaler: Upscaler | None = None
+    _content: str = ""
+
+    def digest(self, source: Path) -> str:
+        """Have a worker hash the input, which this machine need never read."""
+        [(_, self._content)] = self._spread(_digest_first, [source])
+        return self._content
 
     def __call__(self, path: Path, pages: Sequence[OutputPage], encoding: Encoding) -> None:
-        identity = _identity(self.job)
-        with _workplace(self.job.target, identity) as folder:
+        # Only the same job on the same content is resumed.
+        settings = describe_settings(self.job.options, self.job.file_options)
+        identity = short_hash(version("srflow"), settings, self._content)
+        stamp = stamp_input(self.job.source)
+        with _workplace(self.job, identity) as folder:
             store, stack = Store.plan(folder / "store", pages)
             work = Work(self.job, store, folder / "marks")
             if not (work.marks.exists() and store.path.exists()):
@@ -80,7 +91,7 @@ class _Writer:
                 store.create(encoding.options.compression)
                 work.marks.mkdir()
             self._fill(work, stack)
-            if _identity(self.job) != identity:
+            if not stamp_input(self.job.source).looks_like(stamp):
                 raise ImageError("it changed while it was upscaled")
             for leftover in store.path.rglob("*.partial"):  # Zarr's, from a worker that died.
                 leftover.unlink(missing_ok=True)
@@ -148,24 +159,21 @@ def _cut(length: int, step: int) -> list[slice]:
     return [slice(start, min(start + step, length)) for start in range(0, length, step)]
 
 
-def _identity(job: Job) -> str:
-    """Sum up all that the output depends on, so that only the same job is resumed."""
-    files = sorted(job.source.rglob("*")) if job.source.is_dir() else [job.source]
-    stamps = [(path, path.stat().st_size, path.stat().st_mtime_ns) for path in files]
-    settings = describe_settings(job.options, job.file_options)
-    return hashlib.sha256(ascii((version("srflow"), settings, stamps)).encode()).hexdigest()[:16]
+def _digest_first(sources: Sequence[Path]) -> str:
+    return digest_input(sources[0])
 
 
 @contextmanager
-def _workplace(target: Path, identity: str) -> Iterator[Path]:
+def _workplace(job: Job, identity: str) -> Iterator[Path]:
     """Yield a hidden folder beside the target, which stays if the work in it can be resumed."""
-    root = target.with_name(f".{target.name}.unfinished")
+    root = job.target.with_name(f".{job.target.name}.unfinished")
     root.mkdir(exist_ok=True)
+    restrict(root, job.source.stat())
     try:
         lock = FileLock(root / "lock").acquire(blocking=False)
     except Timeout:
-        raise ClusterError(f"another srflow is already writing {target}") from None
-    with lock:
+        raise ClusterError(f"another srflow is already writing {job.target}") from None
+    with ExitStack() as removal, lock:  # Windows removes no folder that holds a locked file.
         # Workers may still be on an earlier job's tasks, so each job has a folder of its own.
         for other in root.iterdir():
             if other.is_dir() and other.name != identity:
@@ -173,6 +181,6 @@ def _workplace(target: Path, identity: str) -> Iterator[Path]:
         try:
             yield root / identity
         except ImageError:
-            shutil.rmtree(root, ignore_errors=True)
+            removal.callback(shutil.rmtree, root, ignore_errors=True)
             raise
-        shutil.rmtree(root, ignore_errors=True)
+        removal.callback(shutil.rmtree, root, ignore_errors=True)

@@ -5,44 +5,51 @@ import filecmp
 import itertools
 import os
 import shutil
+from collections.abc import Callable
 from pathlib import Path
 
 from srflow.atomic import staged, sync
 from srflow.formats.sidecars import sidecars
-from srflow.formats.table import split_name
+from srflow.jobs.access import restrict
+from srflow.jobs.finding import images_of
+from srflow.jobs.naming import numbered_names
 
 
-def archive(source: Path, folder: Path) -> Path:
+def archive(source: Path, folder: Path, check: Callable[[], None] = lambda: None) -> Path:
     """Move an image and its sidecars into a folder, as ``name (2)`` and so on if need be.
 
     The sidecars are copied first and removed last, so no interruption parts the image from them.
+    `check` raises if the original has changed or may yet. It runs before each step that would
+    keep a copy of the original or remove it.
     """
     companions = sidecars(source)
-    stem, _ = split_name(source.name)
-    for number in itertools.count(1):
-        new_stem = stem if number == 1 else f"{stem} ({number})"
-        places = {
-            each: folder / each.name.replace(stem, new_stem, 1) for each in (source, *companions)
-        }
+    for names in numbered_names(source, companions):
+        places = {path: folder / name for path, name in names.items()}
         if all(itertools.starmap(_is_free_for, places.items())):
             break
     for companion in companions:
-        _copy(companion, places[companion])
-    _move(source, places[source])
+        _copy(companion, places[companion], check)
+    _move(source, places[source], check)
     for companion in companions:
-        companion.unlink(missing_ok=True)
+        is_shared = any(companion in sidecars(image) for image in images_of(companion))
+        if not is_shared and _are_equal(companion, places[companion]):
+            companion.unlink()
     return places[source]
 
 
 def _is_free_for(source: Path, target: Path) -> bool:
     """Allow the name of an equal file, which a move that was killed halfway leaves."""
-    if not os.path.lexists(target):
-        return True
-    return not target.is_symlink() and filecmp.cmp(source, target, shallow=False)
+    return not os.path.lexists(target) or (not target.is_symlink() and _are_equal(source, target))
 
 
-def _move(source: Path, target: Path) -> None:
+def _are_equal(first: Path, second: Path) -> bool:
+    filecmp.clear_cache()  # It would trust a size and a date that it has seen before.
+    return first.exists() and filecmp.cmp(first, second, shallow=False)
+
+
+def _move(source: Path, target: Path, check: Callable[[], None]) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
+    check()
     if not source.is_symlink() and not target.exists():  # A moved link might point nowhere.
         try:
             source.rename(target)
@@ -50,14 +57,17 @@ def _move(source: Path, target: Path) -> None:
         except OSError as error:
             if error.errno != errno.EXDEV:
                 raise
-    _copy(source, target)
+    _copy(source, target, check)
+    check()
     source.unlink()
 
 
-def _copy(source: Path, target: Path) -> None:
+def _copy(source: Path, target: Path, check: Callable[[], None]) -> None:
     with staged(target) as stage:
         shutil.copyfile(source, stage.path)
         sync(stage.path)
         shutil.copystat(source, stage.path)
+        restrict(stage.path, source.stat())
+        check()
         stage.commit(overwrite=True)
     sync(target.parent)

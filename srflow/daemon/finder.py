@@ -49,6 +49,7 @@ class Finder:
 
     def step(self) -> bool:
         """Do a moment's work, and tell whether it may have queued a file."""
+        self._watch.journal.restore_if_deleted()
         if not self._follow_folder():
             return False
         self._hinted += self._hints.take() if self._hints else ()

@@ -1,46 +1,43 @@
-"""Share the waits for the disk among files that finish at nearly the same time."""
+"""Commit several outputs together, so that they share their waits for the disk."""
 
 import functools
-from collections.abc import Generator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from srflow.atomic import sync
-
-#: Work that pauses with the paths that must be on the disk before it goes on. If one cannot be
-#: forced there, the `OSError` is raised where it paused.
-Steps = Generator[Sequence[Path]]
+from srflow.daemon.attempt import Attempt
 
 
-class Group:
-    """Takes several `Steps` forward together, so that a path that they share is synced once."""
+def commit_together(attempts: Sequence[Attempt]) -> None:
+    """Take written outputs to their names, in the order that a power cut needs."""
+    for step in (
+        Attempt.list_written,
+        Attempt.record_intent,
+        Attempt.rename,
+        Attempt.record_done,
+        Attempt.archive,
+    ):
+        attempts = _take_and_sync(step, attempts)
 
-    def __init__(self) -> None:
-        self._paused: dict[Steps, Sequence[Path]] = {}
 
-    def __len__(self) -> int:
-        return len(self._paused)
-
-    def add(self, steps: Steps) -> None:
-        """Run up to the first pause."""
-        self._resume(steps, None)
-
-    def finish(self) -> None:
-        """Run all to their ends."""
-        while self._paused:
-            sync_once = functools.cache(_try_to_sync)  # All was written before this round began.
-            for steps in list(self._paused):
-                faults = map(sync_once, self._paused.pop(steps))
-                self._resume(steps, next(filter(None, faults), None))
-
-    def close(self) -> None:
-        """Let the unfinished ones clean up."""
-        for steps in self._paused:
-            steps.close()
-
-    def _resume(self, steps: Steps, fault: OSError | None) -> None:
-        with suppress(StopIteration):
-            self._paused[steps] = steps.throw(fault) if fault else next(steps)
+def _take_and_sync(
+    step: Callable[[Attempt], list[Path]], attempts: Sequence[Attempt]
+) -> list[Attempt]:
+    """Have all take a step, sync each path that they name once, and return those that go on."""
+    unsynced = {}
+    for attempt in attempts:
+        try:
+            unsynced[attempt] = step(attempt)
+        except Exception as error:
+            attempt.fail(error)
+    sync_once = functools.cache(_try_to_sync)
+    going_on = []
+    for attempt, paths in unsynced.items():
+        if fault := next(filter(None, map(sync_once, paths)), None):
+            attempt.fail(fault)
+        else:
+            going_on.append(attempt)
+    return going_on
 
 
 def _try_to_sync(path: Path) -> OSError | None:

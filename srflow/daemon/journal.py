@@ -6,30 +6,51 @@ import sqlite3
 import threading
 import time
 from collections.abc import Sequence
+from contextlib import closing
 from enum import StrEnum
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from srflow.errors import SrflowError
+from srflow.jobs.stamps import Stamp
 
 logger = logging.getLogger(__name__)
 
-VERSION = 1
+VERSION = 2
+#: Starts a digest that version 1 made, which is the CRC-32 of the image alone.
+CRC_PREFIX = "crc32:"
 
-_SCHEMA = """
-CREATE TABLE watch (folder BLOB NOT NULL, output BLOB NOT NULL);
-CREATE TABLE settings (id INTEGER PRIMARY KEY, json TEXT NOT NULL UNIQUE);
+_FILES = """
 CREATE TABLE files (
     path BLOB PRIMARY KEY, size INTEGER, mtime INTEGER, ctime INTEGER, settings INTEGER,
-    state TEXT, reason TEXT, checksum INTEGER, due REAL, lane INTEGER, retries INTEGER,
-    deaths INTEGER, stage BLOB, output INTEGER, updated REAL
+    state TEXT, reason TEXT, digest TEXT, due REAL, lane INTEGER, retries INTEGER,
+    stage BLOB, output INTEGER, updated REAL
 ) WITHOUT ROWID;
 CREATE INDEX queue ON files (state, lane, due);
+"""
+_SCHEMA = f"""
+CREATE TABLE watch (folder BLOB NOT NULL, output BLOB NOT NULL);
+CREATE TABLE settings (id INTEGER PRIMARY KEY, json TEXT NOT NULL UNIQUE);
+{_FILES}
 CREATE TABLE outputs (
     id INTEGER PRIMARY KEY, path BLOB, size INTEGER, mtime INTEGER, source BLOB
 );
 CREATE INDEX outputs_by_path ON outputs (path);
 """
+#: What takes a journal from each version to the next.
+_MIGRATIONS = {
+    1: f"""
+    DROP INDEX queue;
+    ALTER TABLE files RENAME TO old_files;
+    {_FILES}
+    INSERT INTO files SELECT
+        path, size, mtime, ctime, settings, state, reason, '{CRC_PREFIX}' || checksum, due, 0,
+        retries, stage, output, updated
+    FROM old_files;
+    DROP TABLE old_files;
+    UPDATE outputs SET source = NULL WHERE id IN (SELECT output FROM files WHERE state = 'gone');
+    """
+}
 _PASSING_FAULTS = ("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_BUSY")
 _SECONDS_BETWEEN_WRITES = 1.0
 
@@ -49,23 +70,8 @@ class State(StrEnum):
     #: Done, and the input has since been archived or deleted.
     GONE = "gone"
     FAILED = "failed"
-
-
-class Stamp(NamedTuple):
-    """One version of a file. The times are in nanoseconds."""
-
-    size: int
-    mtime: int
-    ctime: int
-
-    @classmethod
-    def of(cls, status: os.stat_result) -> Self:
-        """Take the stamp from a file's status. Absurd dates wrap around to fit SQLite."""
-        return cls(status.st_size, status.st_mtime_ns % 2**63, status.st_ctime_ns % 2**63)
-
-    def looks_like(self, other: "Stamp") -> bool:
-        """Compare without the change time, which a rename, chmod or backup also moves."""
-        return self[:2] == other[:2]
+    #: It is no input.
+    PASSED = "passed"
 
 
 class Entry(NamedTuple):
@@ -76,11 +82,10 @@ class Entry(NamedTuple):
     settings: int
     state: State = State.WAITING
     reason: str | None = None
-    checksum: int | None = None
+    digest: str | None = None
     due: float | None = None
     lane: int = 0
     retries: int = 0
-    deaths: int = 0
     stage: str | None = None
     output: int | None = None
     updated: float = 0.0
@@ -95,10 +100,11 @@ class Entry(NamedTuple):
 
 
 class Output(NamedTuple):
-    """An output that the daemon wrote, and the input that it came from."""
+    """An output that the daemon wrote, and its input unless that was seen to leave."""
 
     id: int
-    source: str
+    source: str | None
+    mtime: int
 
 
 class Journal:
@@ -119,23 +125,40 @@ class Journal:
     def __init__(self, path: Path, stopping: threading.Event | None = None) -> None:
         self.path, self.log, self._stopping = path, Path(f"{path}-wal"), stopping
         self.lock = threading.RLock()
-        self._database = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
-        self._cursor = self._database.cursor()
+        self._connect(path)
         [(self.version,)] = self._execute("PRAGMA user_version")
         if self.version > VERSION:
             raise JournalError(f"the journal {path} is from a newer srflow; upgrade to use it")
-        self._execute("PRAGMA synchronous = NORMAL")
 
     def create(self, folder: Path, output: Path) -> None:
         """Lay out a journal whose `version` is still 0."""
         self._execute("PRAGMA journal_mode = WAL")
-        self._execute("BEGIN")
-        for statement in _SCHEMA.split(";"):
-            self._execute(statement)
-        self._execute("INSERT INTO watch VALUES (?, ?)", bytes(folder), bytes(output))
-        self._execute(f"PRAGMA user_version = {VERSION}")
-        self._execute("COMMIT")
-        self.version = VERSION
+        folders = "INSERT INTO watch VALUES (?, ?)", bytes(folder), bytes(output)
+        self._change_format(_SCHEMA, VERSION, folders)
+
+    def migrate(self, *, in_memory: bool = False) -> None:
+        """Bring a journal of an earlier version up to date, or else only a copy of it."""
+        if in_memory and self.version < VERSION:
+            self._move_to(":memory:")
+        while self.version < VERSION:
+            self._change_format(_MIGRATIONS[self.version], self.version + 1)
+
+    def restore_if_deleted(self) -> None:
+        """Write the journal anew if it was deleted. The open connection still reads all of it."""
+        with self.lock:
+            if self.path.exists() and self.log.exists():
+                return
+            logger.warning("Writing the journal %s again, since it was deleted", self.path)
+            try:
+                self._move_to(":memory:")
+                self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+                for ending in ("", "-wal", "-shm"):
+                    Path(f"{self.path}{ending}").unlink(missing_ok=True)
+                self._move_to(self.path)
+            except (OSError, sqlite3.Error) as error:
+                raise JournalError(f"the journal {self.path} was deleted ({error})") from error
+            self._execute("PRAGMA journal_mode = WAL")
+            self.folders()  # The log appears with the first statement.
 
     def close(self) -> None:
         """Release the file."""
@@ -162,6 +185,12 @@ class Journal:
         row = os.fsencode(path), *stamp, settings, state.value, reason, *middle
         row += stage and os.fsencode(stage), output, time.time()
         self._execute(f"REPLACE INTO files VALUES ({', '.join('?' * len(row))})", *row)
+
+    def put_gone(self, entry: Entry) -> None:
+        """Note that an input has left, so that its output is never replaced by another's."""
+        with self.lock:
+            self._execute("UPDATE outputs SET source = NULL WHERE id = ?", entry.output)
+            self.put(entry._replace(state=State.GONE, reason=None, digest=None, due=None))
 
     def swap(self, entry: Entry, state: State, due: float | None) -> bool:
         """Change an entry's state and due time, unless another thread has changed the entry."""
@@ -207,6 +236,10 @@ class Journal:
         query = "UPDATE files SET state = 'waiting', due = ?, retries = 0 WHERE state = ?"
         self._execute(query, due, state.value)
 
+    def forget_passed(self) -> None:
+        """Drop the files that are no inputs."""
+        self._execute("DELETE FROM files WHERE state = 'passed'")
+
     def forget_skipped(self) -> None:
         """Drop the files that count as done because some other program had made their outputs."""
         self._execute("DELETE FROM files WHERE state = 'done' AND output IS NULL")
@@ -222,11 +255,36 @@ class Journal:
         """Return the claim on a file in the output folder, if the daemon wrote this very file."""
         query = "SELECT id, source FROM outputs WHERE path = ? AND size = ? AND mtime = ?"
         rows = self._execute(query, os.fsencode(path), stamp.size, stamp.mtime)
-        return Output(rows[-1][0], os.fsdecode(rows[-1][1])) if rows else None
+        for number, source in reversed(rows):
+            return Output(number, source and os.fsdecode(source), stamp.mtime)
+        return None
+
+    def output_name(self, number: int | None) -> str | None:
+        """Return the path in the output folder that a claim is on."""
+        rows = self._execute("SELECT path FROM outputs WHERE id = ?", number)
+        return os.fsdecode(rows[0][0]) if rows else None
 
     def forget_outputs(self, path: str, *, but: int | None = None) -> None:
         """Drop the claims on a name."""
         self._execute("DELETE FROM outputs WHERE path = ? AND id IS NOT ?", os.fsencode(path), but)
+
+    def _connect(self, place: Path | str) -> None:
+        self._database = sqlite3.connect(place, isolation_level=None, check_same_thread=False)
+        self._cursor = self._database.cursor()
+        self._execute("PRAGMA synchronous = NORMAL")
+
+    def _move_to(self, place: Path | str) -> None:
+        with closing(self._database) as old:
+            self._connect(place)
+            old.backup(self._database)
+
+    def _change_format(self, script: str, version: int, *more: tuple[Any, ...]) -> None:
+        """Run a script, and more statements with their values, as one transaction."""
+        statements = [(statement,) for statement in script.split(";")]
+        for statement in (("BEGIN",), *statements, *more, (f"PRAGMA user_version = {version}",)):
+            self._execute(*statement)
+        self._execute("COMMIT")
+        self.version = version
 
     def _entries(self, condition: str, *values: object) -> list[Entry]:
         rows = self._execute(f"SELECT * FROM files WHERE {condition}", *values)

@@ -1,25 +1,18 @@
 """Compare a folder with its journal, in steps short enough that new files never wait for it."""
 
 import itertools
-import logging
 import os
 from collections.abc import Iterator
 from contextlib import suppress
-from pathlib import PurePath
 from typing import NamedTuple
 
 from srflow.daemon.events import Event
-from srflow.daemon.journal import Stamp
 from srflow.daemon.upkeep import forget_absent
-from srflow.daemon.watch import Watch, age
-from srflow.jobs.finding import is_ignored, is_image_name
+from srflow.daemon.watch import Watch
+from srflow.jobs.finding import Kind, list_folder
+from srflow.jobs.stamps import COARSEST_TICK, Stamp
 
-logger = logging.getLogger(__name__)
-
-_MOST_SUFFIXES_NAMED = 20
 _FILES_PER_STEP = 256
-#: FAT and some shares keep times so coarsely that a second change may not show for this long.
-_COARSEST_TICK = 2.0
 
 
 class _Listing(NamedTuple):
@@ -45,7 +38,6 @@ class Scanner:
         self.unreadable: set[str] = set()
         self._watch = watch
         self._listings: dict[str, _Listing] = {}
-        self._passed_over: set[str] = set()
 
     def scan(self, *, thorough: bool) -> Iterator[None]:
         """Queue new and changed files, pausing often.
@@ -62,7 +54,7 @@ class Scanner:
             try:
                 stamp, listing = Stamp.of(path.stat()), before.get(folder)
                 if thorough or listing is None or listing.stamp != stamp:
-                    listing = _Listing(stamp if abs(age(stamp)) > _COARSEST_TICK else None, [])
+                    listing = _Listing(stamp if abs(stamp.age) > COARSEST_TICK else None, [])
                     self.was_idle &= thorough
                     yield from self._list(folder, listing.subfolders)
             except (FileNotFoundError, NotADirectoryError):
@@ -80,27 +72,25 @@ class Scanner:
 
     def _list(self, folder: str, subfolders: list[str]) -> Iterator[None]:
         watch, prefix = self._watch, folder and folder + os.sep
-        with os.scandir(watch.route.folder / folder) as found:
-            while batch := list(itertools.islice(found, _FILES_PER_STEP)):
-                versions = {}
-                for each in batch:
-                    path = prefix + each.name
-                    if each.is_dir(follow_symlinks=False) and watch.enters(path):
-                        subfolders.append(path)
-                    elif is_image_name(each.name):
-                        with suppress(OSError):  # It has left, or is a broken link.
-                            versions[path] = (*Stamp.of(each.stat()), watch.settings)
-                    elif not is_ignored(each.name) and each.is_file():
-                        self._pass_over(each.name)
-                known = watch.journal.versions(list(versions))
-                for path, version in versions.items():
-                    if known.get(path) != version and watch.notice(path):
-                        self.was_idle = False
-                yield
-
-    def _pass_over(self, name: str) -> None:
-        """Say once for each suffix why such files get no output."""
-        suffix = PurePath(name).suffix.lower()
-        if suffix not in self._passed_over and len(self._passed_over) < _MOST_SUFFIXES_NAMED:
-            self._passed_over.add(suffix)
-            logger.info("Passing over files such as %r: srflow reads no such format", name)
+        contents = list_folder(watch.route.folder / folder)
+        found, root = iter(contents.kinds.items()), f"{watch.route.folder}{os.sep}"
+        while batch := list(itertools.islice(found, _FILES_PER_STEP)):
+            versions = {}
+            for name, kind in batch:
+                path = prefix + name
+                if path in watch.route.excluded:
+                    continue
+                if kind is Kind.FOLDER and watch.kind(path) is Kind.FOLDER:
+                    subfolders.append(path)
+                    continue
+                stamp = None
+                if name not in contents.with_sidecars:  # Looking for them would take far longer.
+                    with suppress(OSError):
+                        stamp = Stamp.of(os.stat(root + path))  # noqa: PTH116 (it is quicker)
+                if stamp := stamp or watch.stamp(path):
+                    versions[path] = (*stamp, watch.settings)
+            known = watch.journal.versions(list(versions))
+            for path, version in versions.items():
+                if known.get(path) != version and watch.notice(path):
+                    self.was_idle = False
+            yield

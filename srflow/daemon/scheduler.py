@@ -1,31 +1,17 @@
 """Decide which file runs next, and with how many threads."""
 
-import bisect
 import threading
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from srflow.daemon.journal import Entry, State
-from srflow.daemon.upkeep import DEATHS_UNTIL_ALONE
 from srflow.daemon.watch import Watch
 from srflow.jobs.job import Job
-from srflow.jobs.offloading import MOST_AT_ONCE
+from srflow.jobs.lanes import LANES, lane_width
 
-#: Files queue in lanes by their output's pixels, so that none waits for a far larger one. The
-#: first lane runs files side by side, and each of the others one file on all cores.
-_LANE_LIMITS = (100_000_000, 500_000_000)
-_LANES = range(len(_LANE_LIMITS) + 1)
-#: Finished outputs are not held back for a file larger than this.
-_QUICK_FILE_BYTES = 256 << 10
 _SECONDS_BEHIND_NAMESAKE = 0.1
-_LONGEST_WAIT = 3600.0
-
-
-def lane_for(pixels: int) -> int:
-    """Return the lane for an output of so many pixels."""
-    return bisect.bisect(_LANE_LIMITS, pixels)
 
 
 @dataclass
@@ -40,19 +26,17 @@ class Task:
 
 
 class Scheduler:
-    """Hands the due files of all watches to the workers' threads, oldest first."""
+    """Hands the due files of all watches to the workers' threads, oldest first in each lane."""
 
     def __init__(self, watches: Sequence[Watch], threads: int, stopping: threading.Event) -> None:
         self._watches, self._stopping = watches, stopping
-        self._small_slots = min(threads, MOST_AT_ONCE)
-        self._threads_per_slot = threads // self._small_slots
+        self._widths = [lane_width(lane, threads) for lane in LANES]
         self._changed = threading.Condition()
         self._running: dict[Path, Task] = {}
-        self._is_reserved = False
 
     def slots(self) -> list[int]:
         """List the lane of each worker."""
-        return [0] * self._small_slots + list(_LANES[1:])
+        return [lane for lane in LANES for _ in range(self._widths[lane])]
 
     def running(self) -> list[Task]:
         """List the running tasks, oldest first."""
@@ -62,58 +46,45 @@ class Scheduler:
     def is_idle(self) -> bool:
         """Tell whether no file is running or will become due."""
         with self._changed:
-            return not self._running and not any(map(self._earliest, _LANES))
+            return not self._running and not any(map(self._earliest, LANES))
 
     def wake(self) -> None:
         """Make the workers look at the queue, or see that the daemon is stopping."""
         with self._changed:
             self._changed.notify_all()
 
-    def take(self, lane: int, patience: float | None) -> Task | None:
-        """Wait for a file in a lane and mark it as running, unless patience or the daemon ends."""
-        deadline = time.monotonic() + (patience or _LONGEST_WAIT)
+    def take(self, lane: int) -> Task | None:
+        """Wait for a file in a lane and mark it as running, unless the daemon ends first."""
         with self._changed:
-            while not self._stopping.is_set() and (now := time.monotonic()) < deadline:
-                head = None if self._is_reserved else self._earliest(lane)
+            while not self._stopping.is_set():
+                head, now = self._earliest(lane), time.monotonic()
                 if head is None or head[0] > now:
-                    self._changed.wait((min(head[0], deadline) if head else deadline) - now)
-                elif task := self._start(*head[1:]):
+                    self._changed.wait(head and head[0] - now)
+                elif task := self._claim(*head[1:]):
                     return task
         return None
 
-    def take_another(self, lane: int) -> Task | None:
-        """Mark a file as running if one is due that need not wait for others to end."""
+    def take_if_due(self, lane: int) -> Task | None:
+        """Mark a file in a lane as running, if one is due."""
         with self._changed:
-            head = None if self._is_reserved or self._stopping.is_set() else self._earliest(lane)
-            if head is None or head[0] > time.monotonic():
-                return None
-            _, watch, entry = head
-            may_join = entry.deaths < DEATHS_UNTIL_ALONE and entry.stamp.size < _QUICK_FILE_BYTES
-            return self._claim(watch, entry) if may_join else None
+            head = None if self._stopping.is_set() else self._due(lane)
+            return head and self._claim(*head[1:])
 
     def release(self, task: Task) -> None:
         """Note that a task has ended. Its worker is about to look at its own lane."""
         with self._changed:
             del self._running[task.job.target]
-            if task.is_requeued or self._is_reserved:
+            if task.is_requeued:
                 self._changed.notify_all()
-            if task.entry.deaths >= DEATHS_UNTIL_ALONE:
-                self._is_reserved = False
 
     def _earliest(self, lane: int) -> tuple[float, Watch, Entry] | None:
         heads = ((watch, watch.journal.earliest(lane)) for watch in self._watches)
         due = ((entry.due or 0, watch, entry) for watch, entry in heads if entry)
         return min(due, key=lambda head: head[0], default=None)
 
-    def _start(self, watch: Watch, entry: Entry) -> Task | None:
-        if entry.deaths < DEATHS_UNTIL_ALONE:
-            return self._claim(watch, entry)
-        self._is_reserved = True
-        self._changed.wait_for(lambda: not self._running)
-        task = self._claim(watch, entry)
-        self._is_reserved = task is not None
-        self._changed.notify_all()
-        return task
+    def _due(self, lane: int) -> tuple[float, Watch, Entry] | None:
+        head = self._earliest(lane)
+        return head if head and head[0] <= time.monotonic() else None
 
     def _claim(self, watch: Watch, entry: Entry) -> Task | None:
         job = watch.job(entry.path)
@@ -122,15 +93,12 @@ class Scheduler:
             return None
         if not watch.is_current(entry, watch.stamp(entry.path)):  # It had not settled after all.
             watch.notice(entry.path)
+            self._changed.notify_all()  # It may now be in another lane.
             return None
         if not watch.journal.swap(entry, State.RUNNING, None):
             return None
-        if entry.lane == 0 and (self._running or self._has_backlog()):
-            job = replace(job, options=replace(job.options, threads=self._threads_per_slot))
+        if self._running or self._due(entry.lane):
+            job = job.sharing_cores(self._widths[entry.lane])
         task = Task(watch, entry._replace(state=State.RUNNING, due=None), job)
         self._running[job.target] = task
         return task
-
-    def _has_backlog(self) -> bool:
-        head = self._earliest(0)
-        return head is not None and head[0] <= time.monotonic()

@@ -2,12 +2,11 @@
 
 import _thread
 import math
-import multiprocessing
 import queue
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,14 +20,19 @@ from srflow.daemon.state import own_journal
 from srflow.daemon.upkeep import recover
 from srflow.daemon.watch import Watch
 from srflow.daemon.worker import Worker
-from srflow.engine.upscaler import check_options, warm_up
+from srflow.engine.upscaler import check_options
 from srflow.errors import UsageError
+from srflow.jobs.job import CancelledError
+from srflow.jobs.lanes import QUICK
+from srflow.jobs.pool import Pool
 
 _TICK = 0.25
 #: A pause this long lets a file's several events be handled as one.
 _GATHERING = 0.05
-#: How long workers get to notice a stop. Only one inside a codec takes longer.
+#: How long workers get to notice a stop. Only one in a hook or a long copy takes longer.
 _UNWINDING = 2.0
+#: After a pause this long, all helper processes but one give their memory back.
+_END_OF_BURST = 2.0
 
 
 class Activity(NamedTuple):
@@ -55,6 +59,7 @@ class Daemon:
         self._watches: list[Watch] = []
         self._stopping = threading.Event()
         self._scheduler = Scheduler(self._watches, config.options.thread_count, self._stopping)
+        self._pool = Pool(config.options)
         self._wake_ups: queue.SimpleQueue[None] = queue.SimpleQueue()
         self._fault: BaseException | None = None
 
@@ -63,7 +68,10 @@ class Daemon:
         check_options(self._config.options)
         with ExitStack() as resources:
             self._open_watches(resources)
-            warm_up(self._config.options)
+            resources.enter_context(closing(self._pool))
+            if not self._config.once:
+                with suppress(CancelledError):
+                    self._pool.warm_up(self._check_not_stopping)
             finders = [Finder(watch, self._wake) for watch in self._watches]
             for finder in finders:
                 resources.callback(finder.close)
@@ -79,6 +87,17 @@ class Daemon:
         # A signal can arrive while this very thread holds the event's lock.
         _thread.start_new_thread(self._stopping.set, ())
         self._wake()
+
+    def _check_not_stopping(self) -> None:
+        if self._stopping.is_set():
+            raise CancelledError
+
+    def _tend_helpers(self) -> None:
+        """Keep one helper ready, so that a thumbnail does not wait while slow files have theirs."""
+        self._pool.trim(_END_OF_BURST, keep=1)
+        is_in_burst = any(task.entry.lane == QUICK for task in self._scheduler.running())
+        if not (self._config.once or is_in_burst):
+            self._pool.keep_spare()
 
     def _activity(self) -> Activity:
         return Activity(
@@ -109,9 +128,11 @@ class Daemon:
             for finder in finders:
                 if finder.step():
                     self._scheduler.wake()
-            if show and time.monotonic() >= last_tick + _TICK:
+            if time.monotonic() >= last_tick + _TICK:
                 last_tick = time.monotonic()
-                show(self._activity())
+                self._tend_helpers()
+                if show:
+                    show(self._activity())
             if any(finder.is_busy for finder in finders):
                 continue
             if self._config.once and self._scheduler.is_idle():
@@ -124,9 +145,8 @@ class Daemon:
 
     @contextmanager
     def _workers(self) -> Iterator[None]:
-        offloads = self._config.options.thread_count > 1
         workers = (
-            Worker(self._scheduler, lane, self._stopping, offloads=offloads)
+            Worker(self._scheduler, self._pool, lane, self._stopping)
             for lane in self._scheduler.slots()
         )
         threads = [threading.Thread(target=self._work, args=(w,), daemon=True) for w in workers]
@@ -155,6 +175,4 @@ class Daemon:
         for watch in self._watches:
             watch.journal.lock.acquire()  # For good: no worker gets as far as a rename.
             watch.journal.requeue(State.RUNNING, 0)
-        for helper in multiprocessing.active_children():
-            helper.kill()
         abandon_all()

@@ -13,6 +13,7 @@ GROUPS = {
     "running": (State.RUNNING, State.RENAMING),
     "waiting": (State.WAITING,),
     "failed": (State.FAILED,),
+    "passed": (State.PASSED,),
 }
 
 
@@ -35,18 +36,19 @@ def summarise(path: Path, *, most: int | None) -> Summary | None:
     ----------
     path : pathlib.Path
     most : int, optional
-        List so many files of each group, and none that are done, rather than all.
+        List so many files of each group, and none that are done or passed over, rather than all.
     """
     with closing(Journal(path)) as journal:
         if not journal.version:
             return None
+        journal.migrate(in_memory=True)  # A daemon of an earlier release may be using it.
         is_watching = is_watched(path)
         groups = dict(GROUPS)
         if not is_watching:  # What a killed daemon was doing waits for the next.
             groups |= {"running": (), "waiting": (*GROUPS["running"], *GROUPS["waiting"])}
         counts, files = {}, {}
         for group, states in groups.items():
-            limit = -1 if most is None else 0 if group == "done" else most
+            limit = -1 if most is None else 0 if group in ("done", "passed") else most
             counts[group] = sum(map(journal.count, states))
             listed = [entry for state in states for entry in journal.in_state(state, limit=limit)]
             files[group] = listed[:most]

@@ -1,22 +1,34 @@
 """One watched folder: which of its files are inputs, and when each of them is due."""
 
+import logging
+import math
 import os
-import stat
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from srflow.daemon.config import Config, Route
 from srflow.daemon.events import Report
-from srflow.daemon.journal import Entry, Journal, Output, Stamp, State
-from srflow.jobs.finding import is_ignored, is_image_name, is_store_name
+from srflow.daemon.journal import Entry, Journal, Output, State
+from srflow.formats.sidecars import sidecars
+from srflow.jobs.finding import Kind, images_of, kind_of, kind_of_name
 from srflow.jobs.job import Job
-from srflow.jobs.naming import default_target, output_name
+from srflow.jobs.lanes import first_lane
+from srflow.jobs.naming import default_target, mirrored_target
+from srflow.jobs.origin import came_from
 from srflow.jobs.settings import describe_settings
+from srflow.jobs.stamps import Stamp
+
+logger = logging.getLogger(__name__)
+
+STILL_OPEN = "still open for writing"
 
 #: How long a file must stay unchanged. Events report every write; a scan sees only the stamp.
 SETTLE_AFTER_EVENT, _SETTLE_AFTER_SCAN = 0.25, 1.0
-#: The same for a file that its writer has not closed. Some never do.
+#: The same for a file that events show to be open. The system itself is asked after that, but it
+#: may not tell of another user's process.
 _SETTLE_WHILE_OPEN = 60.0
+_MOST_KINDS_LOGGED = 20
 
 
 class Watch:
@@ -26,44 +38,69 @@ class Watch:
     ----------
     open_files : set of str
         The files that were written to and not closed since, as far as events tell.
+    departures : dict
+        When each file or folder was last seen to leave, in nanoseconds since 1970. The entry for
+        ``""`` is the time since which events have come without a gap.
     """
 
     def __init__(self, route: Route, config: Config, journal: Journal, report: Report) -> None:
         self.route, self.config, self.journal, self.report = route, config, journal, report
         self.settings = journal.settings_id(describe_settings(config.options, config.file_options))
         self.open_files: set[str] = set()
+        self.departures: dict[str, float] = {"": math.inf}
         self._holds_outputs = route.folder.is_relative_to(route.output)
+        self._logged: set[tuple[Kind, str]] = set()
 
     def job(self, path: str) -> Job:
         """Plan the job for an input."""
-        source, target = self.route.folder / path, self.route.output / path
-        options, file_options = self.config.options, self.config.file_options
-        if target == source:
+        root, options, file_options = (
+            self.route.folder,
+            self.config.options,
+            self.config.file_options,
+        )
+        source = root / path
+        if self.route.output == root:
             target = default_target(source, options, file_options)
         else:
-            target = target.with_name(output_name(source.name, file_options))
-        return Job(source, target, options, file_options)
+            target = mirrored_target(source, root, self.route.output, file_options)
+        return Job(source, target, options, file_options, root=root)
 
-    def enters(self, path: str) -> bool:
-        """Tell whether a subfolder can hold inputs, given that its parent can."""
-        name = path.rpartition(os.sep)[2]
-        return not (is_ignored(name) or is_store_name(name) or path in self.route.excluded)
+    def enters(self, folder: str) -> bool:
+        """Tell by its name, and those of its parents, whether a subfolder can hold inputs."""
+        while folder:
+            parent, _, name = folder.rpartition(os.sep)
+            is_plain = kind_of_name(name, is_folder=True) is Kind.FOLDER
+            if not is_plain or folder in self.route.excluded:
+                return False
+            folder = parent
+        return True
 
-    def accepts(self, path: str) -> bool:
-        """Tell by its name and its folders whether a file is an input."""
-        parent, _, name = path.rpartition(os.sep)
-        while parent and self.enters(parent):
-            parent = parent.rpartition(os.sep)[0]
-        return not parent and is_image_name(name)
+    def kind(self, path: str) -> Kind:
+        """Tell what something in the folder is."""
+        kind = kind_of(whole := self.route.folder / path)
+        is_output = kind in (Kind.IMAGE, Kind.FOLDER) and came_from(whole, self.route.folder)
+        return Kind.OUTPUT if is_output else kind
+
+    def is_input(self, target: Path) -> bool:
+        """Tell whether a file that has an output's name is one that this watch takes."""
+        if not target.is_relative_to(self.route.folder):
+            return False
+        path = str(target.relative_to(self.route.folder))
+        return self.enters(path.rpartition(os.sep)[0]) and self.kind(path) is Kind.IMAGE
 
     def stamp(self, path: str) -> Stamp | None:
-        """Stamp an input, unless it is missing or a thing such as a pipe."""
-        try:
-            status = (self.route.folder / path).stat()
-        except OSError:
-            return None
-        is_image = stat.S_ISREG(status.st_mode) or is_store_name(path)
-        return Stamp.of(status) if is_image else None
+        """Stamp a file together with its sidecars, unless it is missing."""
+        whole = self.route.folder / path
+        with suppress(OSError):
+            return Stamp.of_all([whole, *sidecars(whole)])
+        with suppress(OSError):
+            return Stamp.of(whole.lstat())
+        return None
+
+    def has_stayed(self, path: str, *, since: int) -> bool:
+        """Tell whether events show that a name has been in the folder at all times since then."""
+        above = (str(folder) for folder in Path(path).parents[:-1])
+        return all(self.departures.get(each, 0) < since for each in ("", path, *above))
 
     def own_output(self, target: Path) -> Output | None:
         """Return the journal's claim on the file at `target`, if the daemon wrote that file."""
@@ -73,25 +110,26 @@ class Watch:
             return None
         return self.journal.output(self.output_key(target), stamp)
 
+    def has_output(self, entry: Entry) -> bool:
+        """Tell whether the output that was written for an entry is there as it was written."""
+        name = self.journal.output_name(entry.output)
+        claim = self.own_output(self.route.output / name) if name else None
+        return claim is not None and claim.id == entry.output
+
     def output_key(self, target: Path) -> str:
         """Return an output's name in the journal."""
         return str(target.relative_to(self.route.output))
 
     def notice(self, path: str, *, by_event: bool = False) -> bool:
-        """Look at a file that may have changed. If it has, queue it and return True."""
-        with self.journal.lock:
-            entry, stamp = self.journal.get(path), self.stamp(path)
-            if entry and entry.state in (State.RUNNING, State.RENAMING):
-                return False  # Its worker looks again at the end.
-            if stamp is None or (self._holds_outputs and self.own_output(self.route.folder / path)):
-                if entry:
-                    self._notice_absence(entry, by_event)
-            elif not self.is_current(entry, stamp):
-                self.journal.put(self._settling(self._renewed(entry, path, stamp), by_event))
-                return True
-            elif by_event and entry and entry.state is State.WAITING and not entry.retries:
-                self.journal.put(self._settling(entry, by_event))  # It may have been closed.
-        return False
+        """Look at a file that may have changed. If that queues an image, return True."""
+        paths, folder = [path], self.route.folder
+        if kind_of_name(path.rpartition(os.sep)[2]) is Kind.SIDECAR:
+            images = [str(image.relative_to(folder)) for image in images_of(folder / path)]
+            if images or by_event:  # Its image may be about to follow.
+                self.journal.forget(path)
+                self.departures.pop(path, None)
+                paths = images
+        return sum(self._notice(each, by_event) for each in paths) > 0
 
     def is_current(self, entry: Entry | None, stamp: Stamp | None) -> bool:
         """Tell whether an entry is about this version of its file, and today's settings."""
@@ -99,35 +137,75 @@ class Watch:
             return False
         return (entry.stamp, entry.settings) == (stamp, self.settings)
 
+    def _notice(self, path: str, by_event: bool) -> bool:
+        with self.journal.lock:
+            entry, stamp = self.journal.get(path), self.stamp(path)
+            if entry and entry.state in (State.RUNNING, State.RENAMING):
+                return False  # Its worker looks again at the end.
+            if stamp is None:
+                self._notice_absence(path, entry, by_event)
+            elif not self.is_current(entry, stamp):
+                return self._notice_change(self._renewed(entry, path, stamp), by_event)
+            elif by_event and entry and entry.state is State.WAITING and not entry.retries:
+                self.journal.put(self._settling(entry, by_event))  # It may have been closed.
+        return False
+
+    def _notice_change(self, entry: Entry, by_event: bool) -> bool:
+        whole, kind = self.route.folder / entry.path, self.kind(entry.path)
+        above = whole.parents[: entry.path.count(os.sep)] if by_event else ()
+        is_tile = any(came_from(folder, self.route.folder) for folder in above)
+        if kind is Kind.FOLDER or is_tile or (self._holds_outputs and self.own_output(whole)):
+            self.journal.forget(entry.path)
+        elif kind is not Kind.IMAGE:
+            self.journal.put(
+                Entry(entry.path, entry.stamp, self.settings, State.PASSED, kind.value)
+            )
+            self._log_passed(whole, kind)
+        else:
+            self.journal.put(self._settling(entry, by_event))
+            return True
+        return False
+
+    def _log_passed(self, path: Path, kind: Kind) -> None:
+        """Say once for each reason and suffix why such files get no output."""
+        key = kind, path.suffix.lower()
+        if key not in self._logged and len(self._logged) < _MOST_KINDS_LOGGED:
+            self._logged.add(key)
+            logger.info("Passing over files such as %r: %s", path.name, kind)
+
     def _renewed(self, entry: Entry | None, path: str, stamp: Stamp) -> Entry:
-        """Start a file's entry again. The checksum stays if the content may still be the same."""
-        fresh = Entry(path, stamp, self.settings, output=entry.output if entry else None)
-        if entry and entry.settings == self.settings and entry.stamp.looks_like(stamp):
-            return fresh._replace(checksum=entry.checksum)
-        return fresh
+        """Start a file's entry again. The digest stays if the content may still be the same."""
+        fresh = Entry(path, stamp, self.settings, lane=first_lane(stamp.size))
+        if entry is None:
+            return fresh
+        # A journal of version 1 left the sidecars out of the stamp.
+        is_untouched = entry.stamp.ctime <= stamp.ctime < entry.updated * 1e9
+        may_be_same = entry.settings == self.settings and (
+            entry.stamp.looks_like(stamp) or is_untouched
+        )
+        return fresh._replace(output=entry.output, digest=entry.digest if may_be_same else None)
 
     def _settling(self, entry: Entry, by_event: bool) -> Entry:
         if entry.path in self.open_files:
             delay = max(self.config.settle or 0, _SETTLE_WHILE_OPEN)
-            return entry._replace(due=time.monotonic() + delay, reason="still open for writing")
+            return entry._replace(due=time.monotonic() + delay, reason=STILL_OPEN)
         if self.config.settle is not None:
             delay = self.config.settle
-        elif by_event or age(entry.stamp) > _SETTLE_AFTER_SCAN:
+        elif by_event or entry.stamp.age > _SETTLE_AFTER_SCAN:
             delay = SETTLE_AFTER_EVENT
         else:
             delay = _SETTLE_AFTER_SCAN
         return entry._replace(due=time.monotonic() + delay, reason=None)
 
-    def _notice_absence(self, entry: Entry, by_event: bool) -> None:
-        self.open_files.discard(entry.path)
-        if entry.checksum is None and entry.state is not State.GONE:
-            self.journal.forget(entry.path)
-        elif by_event and self.route.folder.is_dir():
-            self.journal.put(entry._replace(state=State.GONE, checksum=None, due=None))
-        elif entry.state is not State.GONE:  # Its share may only be unmounted.
-            self.journal.put(entry._replace(state=State.DONE, reason=None, due=None))
-
-
-def age(stamp: Stamp) -> float:
-    """Return the seconds since a file last changed."""
-    return time.time() - stamp.ctime / 1e9
+    def _notice_absence(self, path: str, entry: Entry | None, by_event: bool) -> None:
+        self.open_files.discard(path)
+        is_certain = by_event and self.route.folder.is_dir()  # Its share may only be unmounted.
+        if entry and entry.state is not State.GONE:
+            if is_certain and (entry.output or entry.digest):
+                self.journal.put_gone(entry)
+            elif entry.digest:
+                self.journal.put(entry._replace(state=State.DONE, reason=None, due=None))
+            else:
+                self.journal.forget(path)
+        if is_certain and (entry or not os.path.lexists(self.job(path).target)):
+            self.departures.pop(path, None)  # The journal knows all that matters of it now.

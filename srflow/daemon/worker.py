@@ -2,55 +2,49 @@
 
 import threading
 import time
-from contextlib import closing
+from contextlib import ExitStack
 
 from srflow.atomic import Stager
 from srflow.daemon.attempt import Attempt
-from srflow.daemon.group import Group, Steps
+from srflow.daemon.group import commit_together
 from srflow.daemon.scheduler import Scheduler, Task
-from srflow.jobs.offloading import Runner
+from srflow.jobs.lanes import QUICK
+from srflow.jobs.pool import Pool
 from srflow.methods.registry import plugins
 
 #: A group takes no more files once it is this large or this old.
 _GROUP_FILES, _GROUP_SECONDS = 16, 0.05
-#: After a pause this long, a helper process gives its memory back.
-_END_OF_BURST = 2.0
 
 
 class Worker:
     """Attempts the files of one lane until `stopping` is set."""
 
     def __init__(
-        self, scheduler: Scheduler, lane: int, stopping: threading.Event, *, offloads: bool
+        self, scheduler: Scheduler, pool: Pool, lane: int, stopping: threading.Event
     ) -> None:
-        self._scheduler, self._lane, self._stopping = scheduler, lane, stopping
-        self._runner, self._stager = Runner(offloads=offloads), Stager()
+        self._scheduler, self._pool, self._lane, self._stopping = scheduler, pool, lane, stopping
+        self._stager = Stager()
         # A kill during one file's slow hook would lose the calls for the rest of its group.
-        self._group_files = 1 if plugins().hook.srflow_file_done.get_hookimpls() else _GROUP_FILES
+        has_hook = bool(plugins().hook.srflow_file_done.get_hookimpls())
+        self._group_files = _GROUP_FILES if lane == QUICK and not has_hook else 1
 
     def run(self) -> None:
         """Work. Only a fault of the journal is raised."""
-        try:
-            while not self._stopping.is_set():
-                patience = _END_OF_BURST if self._runner.is_in_burst else None
-                if task := self._scheduler.take(self._lane, patience):
-                    self._run_group(task)
-                else:
-                    self._runner.rest()
-        finally:
-            self._runner.rest()
+        while task := self._scheduler.take(self._lane):
+            self._run_group(task)
 
     def _run_group(self, task: Task | None) -> None:
-        deadline = time.monotonic() + _GROUP_SECONDS
-        with closing(Group()) as group:
+        deadline, written = time.monotonic() + _GROUP_SECONDS, []
+        with ExitStack() as ending:
             while task:
-                group.add(self._attempt(task))
-                has_room = len(group) < self._group_files and time.monotonic() < deadline
-                task = self._scheduler.take_another(self._lane) if has_room else None
-            group.finish()
-
-    def _attempt(self, task: Task) -> Steps:
-        try:
-            yield from Attempt(task, self._runner, self._stager, self._stopping).steps()
-        finally:
-            self._scheduler.release(task)
+                attempt = Attempt(task, self._pool, self._stager, self._stopping)
+                ending.callback(self._scheduler.release, task)
+                ending.callback(attempt.close)
+                try:
+                    if attempt.write():
+                        written.append(attempt)
+                except Exception as error:
+                    attempt.fail(error)
+                has_room = len(written) < self._group_files and time.monotonic() < deadline
+                task = self._scheduler.take_if_due(self._lane) if written and has_room else None
+            commit_together(written)

@@ -18,7 +18,8 @@ from srflow.options import Edges
 from srflow.raster import Pixels, Raster
 
 _STRIP_BYTES = 32 << 20
-_LOWEST_STRIP = 32
+#: A strip with fewer rows spends most of its time on its halo, so it may be three times as large.
+_LOW_STRIP, _LOW_STRIP_BYTES = 32, 96 << 20
 
 #: An output, and the function that waits until it is filled.
 _Started = tuple[NDArray[Any], Callable[[], None]]
@@ -55,7 +56,8 @@ class Tiler:
         if self.edges == "wrap":  # The first rows depend on the last.
             pixels = pixels[: self.source.height, : self.source.width]
         height, width, bands = self.target.shape
-        fitting = max(_STRIP_BYTES // (width * bands * self.target.dtype.itemsize), _LOWEST_STRIP)
+        row_bytes = width * bands * self.target.dtype.itemsize
+        fitting = max(_STRIP_BYTES // row_bytes, min(_LOW_STRIP_BYTES // row_bytes, _LOW_STRIP), 1)
         enough_tiles = self.side * math.ceil(2 * self.threads * self.side / width)
         started: deque[_Started] = deque()
         with self._crew(height * width) as crew:

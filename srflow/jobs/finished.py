@@ -1,59 +1,113 @@
-"""Tell a job's finished output from some other file of that name."""
+"""Judge what stands at a job's target, and decide what to do about it."""
 
-import hashlib
+import errno
 import os
-import sys
-import time
-from contextlib import suppress
 from dataclasses import replace
+from enum import Enum, auto
 from pathlib import Path
+from typing import NamedTuple
 
-from srflow.errors import SrflowError
-from srflow.formats.reading import open_image
-from srflow.formats.table import format_to_write
+from srflow.jobs.first_marks import has_matching_mark
 from srflow.jobs.job import Job
-from srflow.jobs.pages import plan_page
-from srflow.jobs.settings import describe_settings
-
-#: An extended attribute, which leaves the output's bytes alone. Not every file system has them.
-_ORIGIN = "user.srflow.origin"
+from srflow.jobs.origin import Origin, hash_path, hash_settings, read_origin
+from srflow.jobs.stamps import digest_input, identity, seal, short_hash, stamp_input
 
 
-def mark_origin(output: Path, job: Job) -> None:
-    """Note on an output which input and settings it came from."""
-    if sys.platform == "linux":
-        with suppress(OSError):
-            os.setxattr(output, _ORIGIN, _origin(job))
+class Verdict(Enum):
+    """What a job's target is. Each value completes a sentence about it."""
+
+    ABSENT = "does not exist"
+    FINISHED = "is finished"
+    OUTDATED = "was made from an earlier state of this input"
+    NAMESAKE = "was made from another file that had this input's path"
+    OTHER_SETTINGS = "was made with other settings"
+    OTHER_INPUT = "is the output of another input"
+    EDITED = "has changed since srflow wrote it"
+    FIRST_MARK = "may be finished"
+    UNKNOWN = "has no record of being this input's output"
 
 
-def is_finished(job: Job) -> bool:
-    """Tell whether the target is this job's output, by its mark, its age and its size."""
-    if not job.target.exists() or _has_other_origin(job):
-        return False
-    # A camera's wrong clock can date an input in the future.
-    if job.target.stat().st_mtime < job.source.stat().st_mtime <= time.time():
-        return False
-    if format_to_write(job.target.name).reader is None:
+class Action(Enum):
+    """What a job does about its target."""
+
+    SKIP = auto()
+    #: Skip it if the pictures match.
+    VERIFY = auto()
+    CREATE = auto()
+    REPLACE = auto()
+    #: Give the target another name first, since its input is gone and it cannot be made again.
+    SET_ASIDE = auto()
+
+
+class Decision(NamedTuple):
+    """An action, which holds only while the target has this `seal`."""
+
+    action: Action
+    seal: str | None
+
+
+_ACTIONS = {
+    Verdict.ABSENT: Action.CREATE,
+    Verdict.FINISHED: Action.SKIP,
+    Verdict.FIRST_MARK: Action.VERIFY,
+    Verdict.OUTDATED: Action.REPLACE,
+    Verdict.NAMESAKE: Action.SET_ASIDE,
+}
+
+
+def decide(job: Job) -> Decision:
+    """Decide about a job's target, or raise `FileExistsError` if it must be kept."""
+    found = seal(job.target)
+    if job.overwrite:
+        return Decision(Action.REPLACE, found)
+    return Decision(action_for(judge(job), job.target), found)
+
+
+def action_for(verdict: Verdict, target: Path) -> Action:
+    """Return what a verdict leads to, or raise `FileExistsError` if the target must be kept."""
+    if verdict not in _ACTIONS:
+        raise refusal(verdict, target)
+    return _ACTIONS[verdict]
+
+
+def refusal(verdict: Verdict, target: Path) -> FileExistsError:
+    """Give the error for a target that only the user may choose to replace."""
+    return in_the_way(target, f"{verdict.value}; --overwrite replaces it")
+
+
+def in_the_way(path: Path, why: str) -> FileExistsError:
+    """Give the error for a file that is kept, though the job needs its name."""
+    return FileExistsError(errno.EEXIST, f"{path} is kept: it {why}")
+
+
+def judge(job: Job) -> Verdict:
+    """Judge the target by its record. The input is read only if its stamp has changed."""
+    if not os.path.lexists(job.target):
+        return Verdict.ABSENT
+    origin = read_origin(job.target)
+    if origin is None:
+        return Verdict.FIRST_MARK if has_matching_mark(job) else Verdict.UNKNOWN
+    if origin.seal != seal(job.target):
+        return Verdict.EDITED
+    is_same_file = origin.file == identity(job.source)
+    is_current = _has_content(job, origin)
+    if is_current and origin.settings == hash_settings(job):
+        companions = (job.target.with_name(job.target.stem + end) for end in origin.companions)
+        return Verdict.FINISHED if all(map(os.path.lexists, companions)) else Verdict.OUTDATED
+    if not is_same_file and origin.path != hash_path(job.source):
+        return Verdict.OTHER_INPUT
+    if is_current:
+        return Verdict.OTHER_SETTINGS
+    return Verdict.OUTDATED if is_same_file else Verdict.NAMESAKE
+
+
+def _has_content(job: Job, origin: Origin) -> bool:
+    stamp = stamp_input(job.source)
+    if origin.stamp == short_hash(identity(job.source), stamp):
         return True
-    try:
-        with open_image(job.source, max_pixels=job.file_options.max_pixels) as pages:
-            expected = plan_page(pages[0], job).raster
-        with open_image(job.target, max_pixels=sys.maxsize) as pages:
-            found = pages[0].raster
-    except SrflowError:
+    if origin.content != digest_input(job.source):
         return False
-    return sorted(found.shape[:2]) == sorted(expected.shape[:2])  # AVIF is read upright.
-
-
-def _has_other_origin(job: Job) -> bool:
-    if sys.platform == "linux":
-        with suppress(OSError):
-            return os.getxattr(job.target, _ORIGIN) != _origin(job)
-    return False
-
-
-def _origin(job: Job) -> bytes:
-    # The target's name already says the format, however it was asked for.
-    settings = describe_settings(job.options, replace(job.file_options, format=None))
-    origin = ascii((job.source.name, job.source.stat().st_size, settings))
-    return hashlib.sha256(origin.encode()).hexdigest()[:16].encode()
+    now = Origin.of(job, stamp, origin.content)
+    if now.stamp and now.path == origin.path:  # This spares the next run the reading.
+        replace(origin, file=now.file, stamp=now.stamp).write(job.target, name=job.target.name)
+    return True

@@ -1,124 +1,160 @@
-"""A process that runs jobs. Their progress and log records come back through a pipe."""
+"""A process that opens inputs and writes outputs, so that a decoder's crash ends nothing else.
+
+It gets the arguments of `write_output`. It sends back log records, its progress and, unless the
+job is quick, a `Demand` that the parent must grant. Then it sends the result or the error.
+"""
 
 import logging
 import multiprocessing
 import os
 import pickle
 import signal
+import sys
+import threading
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from logging.handlers import QueueHandler
 from multiprocessing.connection import Connection
 from queue import SimpleQueue
 from typing import Any
 
-from srflow.atomic import abandon_all
+import psutil
+
+from srflow.atomic import Staging
 from srflow.engine.upscaler import warm_up
 from srflow.errors import SrflowError
-from srflow.jobs.job import CancelledError, Job, Result
-from srflow.jobs.streaming import Progress
+from srflow.jobs.finished import Action
+from srflow.jobs.job import CancelledError, Job
+from srflow.jobs.lanes import QUICK, Demand
+from srflow.jobs.runner import write_output
 from srflow.options import Options
 
-#: `run_job`, or another function like it that can be pickled.
-Work = Callable[[Job, Progress], Result]
-
-#: Each report waits for the parent's interpreter, so a quick job makes none.
+#: Each report takes the parent's time, so a quick job makes none.
 _PROGRESS_SECONDS = 0.05
 
 
-class HelperDiedError(SrflowError):
-    """The process died in the middle of a job, and has left whatever it had written."""
+class CrashError(SrflowError):
+    """A helper process died, and has left whatever it had written."""
 
 
 class Helper:
-    """The parent's end. Starting takes a second, which `is_ready` does not wait for."""
+    """The parent's end. Starting takes a second, which `is_ready` does not wait for.
+
+    Attributes
+    ----------
+    process : psutil.Process
+    idle_bytes : int
+        Once it is ready, the memory that it takes without a job.
+    """
 
     def __init__(self, options: Options) -> None:
         context = multiprocessing.get_context("spawn")  # A fork of libvips hangs.
         self._pipe, far_end = context.Pipe()
-        self._process = context.Process(target=_serve, args=(far_end, options))
+        level = logging.getLogger("srflow").getEffectiveLevel()
+        self._child = context.Process(target=_serve, args=(far_end, options, level), daemon=True)
         with far_end:
-            self._process.start()
-        self._has_started = False
+            self._child.start()
+        self.process, self.idle_bytes = psutil.Process(self._child.pid), 0
 
     def is_ready(self) -> bool:
-        """Tell whether it can take a job."""
-        with suppress(EOFError, OSError):  # It died while starting.
-            self._has_started = self._has_started or (self._pipe.poll() and self._pipe.recv())
-        return self._has_started
+        """Tell whether it has started, or raise `CrashError` if it has died."""
+        if not (self.idle_bytes and self._child.is_alive()):
+            self.idle_bytes = self.receive(0) or self.idle_bytes
+        return bool(self.idle_bytes)
 
-    def run(self, work: Work, job: Job, progress: Progress) -> Result:
-        """Return ``work(job, progress)``. An error in `progress` stops it, and is then raised."""
-        veto: Exception | None = None
-        message = self._exchange((work, job))
-        while not isinstance(message, Result | Exception):
-            try:
-                if isinstance(message, logging.LogRecord):
-                    logging.getLogger(message.name).handle(message)
-                else:
-                    progress(*message)
-            except Exception as error:
-                veto = error
-            message = self._exchange(veto is None)
-        if isinstance(message, Exception):
-            raise veto or message
+    def send(self, message: object) -> None:
+        """Send a message. If the process is dead, `receive` will tell."""
+        with suppress(OSError):
+            self._pipe.send(message)
+
+    def receive(self, timeout: float) -> Any:
+        """Return the next message, or None if none came or it was for the log."""
+        try:
+            message = self._pipe.recv() if self._pipe.poll(timeout) else None
+        except (EOFError, OSError) as error:
+            self._child.join()
+            code = self._child.exitcode or 0
+            cause = signal.strsignal(-code) if code < 0 else f"status {code}"
+            raise CrashError(f"the process that worked on it died ({cause})") from error
+        if isinstance(message, logging.LogRecord):
+            logging.getLogger(message.name).handle(message)
+            return None
         return message
 
     def close(self) -> None:
-        """End the process, between jobs."""
-        self._process.kill()
-        self._process.join()
-        self._process.close()
+        """End the process, whatever it is doing."""
+        self._child.kill()
+        self._child.join()
         self._pipe.close()
 
-    def _exchange(self, message: object) -> Any:
-        try:
-            self._pipe.send(message)
-            return self._pipe.recv()
-        except (EOFError, OSError) as error:
-            raise HelperDiedError("the process that worked on it died") from error
 
-
-class _Parent:
-    """The helper's end. Each message is a job's progress, a log record, or a job's outcome."""
+class _Parent(QueueHandler):
+    """The helper's end, which is also the handler of its log."""
 
     def __init__(self, pipe: Connection) -> None:
-        self._pipe, self._last_heard = pipe, 0.0
+        super().__init__(SimpleQueue())
+        self._pipe, self._sending = pipe, threading.Lock()
+        self._next_report = 0.0
 
-    def exchange(self, message: object) -> Any:
-        try:
+    def enqueue(self, record: logging.LogRecord) -> None:
+        self.send(record)
+
+    def send(self, message: object) -> None:
+        with self._sending:
             self._pipe.send(message)
-            answer = self._pipe.recv()
-        except (EOFError, OSError):
-            abandon_all()
-            os._exit(1)
-        self._last_heard = time.monotonic()
-        return answer
 
-    def progress(self, done: int, total: int) -> None:
-        is_due = time.monotonic() > self._last_heard + _PROGRESS_SECONDS
-        if is_due and not self.exchange((done, total)):
-            raise CancelledError
-
-
-def _serve(pipe: Connection, options: Options) -> None:
-    for number in (signal.SIGINT, signal.SIGTERM):  # They reach the parent too, which decides.
-        signal.signal(number, signal.SIG_IGN)
-    records: SimpleQueue[logging.LogRecord] = SimpleQueue()
-    logging.captureWarnings(True)
-    logging.getLogger().addHandler(QueueHandler(records))
-    warm_up(options)
-    parent = _Parent(pipe)
-    outcome: object = True
-    while True:
-        work, job = parent.exchange(outcome)
+    def serve(self, stage: Staging, job: Job, action: Action) -> None:
+        self._next_report = time.monotonic() + _PROGRESS_SECONDS
         try:
-            outcome = work(job, parent.progress)
+            outcome: object = write_output(lambda: stage, job, action, self._report, self._ask)
         except Exception as error:
             outcome = _sendable(error)
-        while not records.empty():
-            parent.exchange(records.get())
+        self.send(outcome)
+
+    def _report(self, done: int, total: int) -> None:
+        if (now := time.monotonic()) >= self._next_report:
+            self._next_report = now + _PROGRESS_SECONDS
+            self.send((done, total))
+
+    def _ask(self, demand: Demand) -> None:
+        if demand.lane != QUICK:
+            self.send(demand)
+            if not self._pipe.recv():
+                raise CancelledError
+
+
+def _serve(pipe: Connection, options: Options, log_level: int) -> None:
+    _die_with_parent()
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # It reaches the parent too, which decides.
+    parent = _Parent(pipe)
+    logging.captureWarnings(True)
+    logging.getLogger().addHandler(parent)
+    logging.getLogger("srflow").setLevel(log_level)
+    with suppress(Exception):  # The first job meets the same error, and reports it.
+        warm_up(options)
+    with suppress(EOFError, OSError):
+        parent.send(psutil.Process().memory_info().rss)
+        while True:
+            parent.serve(*pipe.recv())
+
+
+def _die_with_parent() -> None:
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+    if sys.platform == "linux":
+        import fcntl
+
+        # A decoder that hangs with the GIL would stop the thread below. So the kernel is told to
+        # send SIGKILL when the pipe that only the parent holds open is closed.
+        fcntl.fcntl(parent.sentinel, fcntl.F_SETOWN, os.getpid())
+        fcntl.fcntl(parent.sentinel, fcntl.F_SETSIG, signal.SIGKILL)
+        fcntl.fcntl(parent.sentinel, fcntl.F_SETFL, os.O_ASYNC)
+
+    def follow() -> None:
+        parent.join()
+        os._exit(1)
+
+    threading.Thread(target=follow, daemon=True).start()
 
 
 def _sendable(error: Exception) -> object:

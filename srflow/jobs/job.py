@@ -1,11 +1,15 @@
 """A job and its result. Both can be pickled."""
 
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from srflow.formats.options import FileOptions
 from srflow.options import Options
+
+#: What an image that is stored as a folder counts for, since adding up its files takes long.
+_STORE_BYTES = 64 << 20
 
 
 class CancelledError(Exception):
@@ -14,13 +18,37 @@ class CancelledError(Exception):
 
 @dataclass(frozen=True)
 class Job:
-    """One file to upscale. The target's suffix chooses the format."""
+    """One file to upscale.
+
+    Attributes
+    ----------
+    source, target : pathlib.Path
+        The target's suffix chooses the format.
+    options : Options
+    file_options : FileOptions
+    overwrite : bool
+    root : pathlib.Path, optional
+        The folder that was searched or watched to find the source.
+    """
 
     source: Path
     target: Path
     options: Options = field(default_factory=Options)
     file_options: FileOptions = field(default_factory=FileOptions)
     overwrite: bool = False
+    root: Path | None = None
+
+    @property
+    def input_bytes(self) -> int:
+        """A guess at the work that does not open the input."""
+        with suppress(OSError):  # The job itself will report it.
+            return _STORE_BYTES if self.source.is_dir() else self.source.stat().st_size
+        return 0
+
+    def sharing_cores(self, jobs: int) -> Self:
+        """Give the job its share of the threads, as one of so many that run together."""
+        threads = -(-self.options.thread_count // jobs)
+        return replace(self, options=replace(self.options, threads=threads))
 
 
 @dataclass(frozen=True)

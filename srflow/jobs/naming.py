@@ -1,6 +1,8 @@
 """Where an output goes and what it is called."""
 
+import itertools
 import os
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from srflow.engine.upscaler import nominal_scale
@@ -31,3 +33,23 @@ def default_target(source: Path, options: Options, file_options: FileOptions) ->
     sizes = "".join(f"{a}{n}" for a, n in (("w", options.width), ("h", options.height)) if n)
     tag = f"_{sizes or f'x{nominal_scale(options):g}'}"
     return source.with_name(output_name(source.name, file_options, tag))
+
+
+def mirrored_target(source: Path, root: Path, output: Path, file_options: FileOptions) -> Path:
+    """Give the output of an input under `root`, at the same place under `output`."""
+    return output / source.parent.relative_to(root) / output_name(source.name, file_options)
+
+
+def numbered_names(
+    image: Path, companions: Sequence[Path], tag: str = ""
+) -> Iterator[dict[Path, str]]:
+    """Yield names for an image and its companions: with the stem ``a``, ``a (2)`` and so on."""
+    stem, _ = split_name(image.name)
+    for number in itertools.count(1):
+        new_stem = f"{stem}{tag}" if number == 1 else f"{stem}{tag} ({number})"
+        yield {path: path.name.replace(stem, new_stem, 1) for path in (*companions, image)}
+
+
+def tile_folders(target: Path) -> list[Path]:
+    """List the folder that takes a DeepZoom output's tiles. Other formats have none."""
+    return [target.with_name(f"{target.stem}_files")] if target.suffix.lower() == ".dzi" else []

@@ -56,6 +56,7 @@ def plan_page(page: Page, job: Job) -> PagePlan:
     pixels = page.raster.height * page.raster.width
     if options.edges == "wrap":
         check_held(pixels, file_options.max_pixels, "wrapping the edges")
+        page = replace(page, held_pixels=pixels)
     keeps_tag = not file_options.strip and Holds.METADATA in format_to_write(job.target.name).holds
     if page.metadata.orientation != 1 and not keeps_tag:
         check_held(pixels, file_options.max_pixels, "turning it upright")
@@ -84,4 +85,5 @@ def _upright(page: Page) -> Page:
         raster = replace(raster, height=raster.width, width=raster.height)
         if old := metadata.resolution:
             metadata = replace(metadata, resolution=replace(old, x=old.y, y=old.x))
-    return Page(raster, DecodedOnDemand(turn), replace(metadata, orientation=1))
+    held = raster.height * raster.width
+    return Page(raster, DecodedOnDemand(turn), replace(metadata, orientation=1), held)

@@ -1,17 +1,29 @@
 """Turn what the user named into jobs, and find every clash before anything is written."""
 
+import functools
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from srflow.errors import UsageError
 from srflow.formats.options import FileOptions
 from srflow.formats.table import format_by_suffix, format_to_write
-from srflow.jobs.finding import find_images, is_folder, is_ignored
-from srflow.jobs.finished import is_finished
+from srflow.jobs.finding import Kind, find_images, images_of, is_folder, kind_of, log_passed_over
+from srflow.jobs.finished import Verdict, judge
 from srflow.jobs.job import Job
-from srflow.jobs.naming import default_folder, default_target, output_name
+from srflow.jobs.naming import (
+    default_folder,
+    default_target,
+    mirrored_target,
+    output_name,
+    tile_folders,
+)
 from srflow.options import Options
+
+#: A job's source, target and root.
+_Places = tuple[Path, Path, Path | None]
+
+_OWN = (Verdict.FINISHED, Verdict.FIRST_MARK, Verdict.OUTDATED, Verdict.NAMESAKE)
 
 
 def plan_jobs(
@@ -37,15 +49,28 @@ def plan_jobs(
     UsageError
         If two inputs would have the same output, or an output would replace an input.
     """
-    if len(inputs) > 1:  # A shell's * also matches world files and partial downloads.
-        inputs = [path for path in inputs if is_folder(path) or not is_ignored(path.name)]
+    if len(inputs) > 1:
+        inputs = _without_strays(inputs)
+    places: Iterable[_Places]
     if output is not None and _names_a_file(inputs, os.fspath(output), file_options):
-        pairs = [(inputs[0], Path(output))]
+        places = [(inputs[0], Path(output), None)]
     else:
         folder = None if output is None else Path(output)
-        pairs = list(_pairs(inputs, folder, options, file_options, recursive))
-    jobs = [Job(source, target, options, file_options, overwrite) for source, target in pairs]
-    return _without_clashes(jobs)
+        places = _places(inputs, folder, options, file_options, recursive)
+    return _without_clashes(
+        Job(source, target, options, file_options, overwrite, root)
+        for source, target, root in places
+    )
+
+
+def _without_strays(inputs: Sequence[Path]) -> list[Path]:
+    """Drop the sidecars and partial downloads that a shell's ``*`` also matches."""
+    kinds = {path: kind_of(path) for path in inputs}
+    strays = {path: kind for path, kind in kinds.items() if kind in (Kind.SIDECAR, Kind.PARTIAL)}
+    log_passed_over(
+        (path, kind) for path, kind in strays.items() if kind is Kind.PARTIAL or not images_of(path)
+    )
+    return [path for path in inputs if path not in strays]
 
 
 def _names_a_file(inputs: Sequence[Path], output: str, file_options: FileOptions) -> bool:
@@ -63,43 +88,50 @@ def _names_a_file(inputs: Sequence[Path], output: str, file_options: FileOptions
     return True
 
 
-def _pairs(
+def _places(
     inputs: Sequence[Path],
     output: Path | None,
     options: Options,
     file_options: FileOptions,
     recursive: bool,
-) -> Iterator[tuple[Path, Path]]:
+) -> Iterator[_Places]:
     is_one_of_several = sum(map(is_folder, inputs)) > 1
     for path in inputs:
         if not is_folder(path):
             if output is None:
-                yield path, default_target(path, options, file_options)
+                yield path, default_target(path, options, file_options), None
             else:
-                yield path, output / output_name(path.name, file_options)
+                yield path, output / output_name(path.name, file_options), None
             continue
         root = output or default_folder(path)
         mirror = root / path.resolve().name if output and is_one_of_several else root
         for source in find_images([path], recursive, exclude=[root]):
-            name = output_name(source.name, file_options)
-            yield source, mirror / source.parent.relative_to(path) / name
+            yield source, mirrored_target(source, path, mirror, file_options), path
 
 
-def _without_clashes(jobs: Sequence[Job]) -> list[Job]:
+def _without_clashes(jobs: Iterable[Job]) -> list[Job]:
     """Drop an input that is named twice or is an earlier output, and refuse other clashes."""
-    by_target: dict[Path, Job] = {}
+    real = functools.cache(os.path.realpath)
+    by_target: dict[str, Job] = {}
     for job in jobs:
-        first = by_target.setdefault(job.target.resolve(), job)
-        if first is not job and first.source.resolve() != job.source.resolve():
+        first = by_target.setdefault(real(job.target), job)
+        if first is not job and real(first.source) != real(job.source):
             raise UsageError(
                 f"{first.source} and {job.source} would both be written to {job.target}; "
                 "rename one or upscale them apart"
             )
-    planned = []
+    makers = by_target | {
+        real(tiles): job for job in by_target.values() for tiles in tile_folders(job.target)
+    }
+    planned, outputs = [], []
     for job in by_target.values():
-        maker = by_target.get(job.source.resolve())
+        source = Path(real(job.source))
+        maker = next(filter(None, map(makers.get, map(str, (source, *source.parents)))), None)
         if maker is None:
             planned.append(job)
-        elif maker is job or maker.overwrite or not is_finished(maker):
+        elif maker is job or maker.overwrite or judge(maker) not in _OWN:
             raise UsageError(f"the output of {maker.source} would replace the input {job.source}")
+        else:
+            outputs.append((job.source, "the output of another of the inputs"))
+    log_passed_over(outputs)
     return planned

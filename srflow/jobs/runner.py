@@ -1,29 +1,54 @@
-"""Run one job: stream a file through the engine into one that appears whole or not at all."""
+"""Run one job: stream a file through the engine into one that appears whole or not at all.
+
+Every job goes the same way: `decide` about its target, `write_output` into a hidden folder,
+`commit`, and `announce`. A batch has a helper process do the writing, and the daemon also waits
+for the disk between these steps.
+"""
 
 import functools
 import logging
 import time
 from collections.abc import Callable
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
-from srflow.atomic import refuse_existing, staged
-from srflow.errors import ImageError, SrflowError, UsageError
+from srflow.atomic import Staging, refuse_existing, staged
+from srflow.errors import ImageError, SrflowError
+from srflow.formats.limits import check_memory, estimate_memory
 from srflow.formats.page import Encoding, Writer
 from srflow.formats.reading import open_image
-from srflow.formats.sidecars import sidecars, world_suffix
 from srflow.formats.table import format_to_write
 from srflow.formats.writing import prepare_pages, write_pages
-from srflow.jobs.finished import is_finished, mark_origin
+from srflow.jobs.access import restrict
+from srflow.jobs.commit import commit, companions, protect_input
+from srflow.jobs.finished import Action, Decision, Verdict, decide, refusal
+from srflow.jobs.first_marks import shows_input, was_written_with
 from srflow.jobs.job import CancelledError, Job, Result
+from srflow.jobs.lanes import DeferredError, Demand
+from srflow.jobs.origin import Origin
 from srflow.jobs.pages import plan_page
+from srflow.jobs.stamps import Stamp, digest_input, stamp_input
 from srflow.jobs.streaming import Progress, Stream
 from srflow.methods.registry import plugins
 
 logger = logging.getLogger(__name__)
 
+#: Gives the place for an output. It is called late, so that a file that is refused makes no folder.
+Place = Callable[[], Staging]
+#: `write_output`, or a function that has it run elsewhere.
+Write = Callable[[Place, Job, Action], Result]
 
-def run_job(job: Job, progress: Progress | None = None, *, writer: Writer | None = None) -> Result:
+
+@dataclass(frozen=True)
+class Delegate:
+    """What reads the input and writes the pixels in this process's place, as a cluster does."""
+
+    writer: Writer
+    digest: Callable[[Path], str]
+
+
+def run_job(job: Job, progress: Progress | None = None) -> Result:
     """Upscale one file. If this raises, nothing is left behind.
 
     Parameters
@@ -32,8 +57,6 @@ def run_job(job: Job, progress: Progress | None = None, *, writer: Writer | None
     progress : callable, optional
         Called with the output pixels that are done and their total: first with 0, then at least
         once a strip. It may stop the job by raising, say, `CancelledError`.
-    writer : Writer, optional
-        Used in place of the format's own, as when a cluster computes the pixels.
 
     Raises
     ------
@@ -46,73 +69,64 @@ def run_job(job: Job, progress: Progress | None = None, *, writer: Writer | None
     OSError
         For a fault that may pass, such as a full disk.
     """
-    with ExitStack() as staging:
-        # Not before it is needed, so that a file that is refused makes no folder.
-        stage = functools.cache(lambda: staging.enter_context(staged(job.target)))
-        result = _write(lambda: stage().path, job, progress, writer)
-        stage().commit(overwrite=job.overwrite)
-    announce(job)
-    return result
+    protect_input(job)
+    if not job.overwrite:
+        refuse_existing(job.target)
+    decision = Decision(Action.REPLACE if job.overwrite else Action.CREATE, None)
+    return _run(job, decision, functools.partial(write_output, progress=progress))
 
 
-def write_output(path: Path, job: Job, progress: Progress) -> Result:
-    """Do as `run_job` does, but into a `Staging.path`. The caller commits, and calls `announce`."""
-    return _write(lambda: path, job, progress, None)
-
-
-def announce(job: Job) -> None:
-    """Tell the plugins that an output is in place."""
-    try:
-        plugins().hook.srflow_file_done(source=job.source, target=job.target)
-    except Exception as error:  # The output is in place, whatever a plugin makes of it.
-        logger.warning("A plugin failed on %s: %s: %s", job.target, type(error).__name__, error)
-
-
-def attempt_job(job: Job, run: Callable[[Job], Result] = run_job) -> Result:
+def attempt_job(job: Job, write: Write | None = None) -> Result:
     """Run a job as a batch does: skip it if it is finished, and report a failure, not raise it."""
     try:
-        if not job.overwrite and is_finished(job):
+        protect_input(job)
+        decision = decide(job)
+        if decision.action is Action.SKIP:
             return Result(job.source, job.target, "skipped")
-        return run(job)
-    except CancelledError:
+        return _run(job, decision, write or write_output)
+    except (CancelledError, DeferredError):
         raise
     except Exception as error:
         logger.debug("%s failed", job.source, exc_info=True)
         return Result(job.source, job.target, "failed", error=explain(job, error))
 
 
-def explain(job: Job, error: Exception) -> str:
-    """Say in one line, which names the input, why a job failed."""
-    if isinstance(error, ImageError):
-        return str(error)
-    if isinstance(error, FileExistsError) and error.filename == str(job.target):
-        return (
-            f"{job.source}: {job.target} exists, but is out of date or was made otherwise; "
-            "--overwrite replaces it"
-        )
-    if isinstance(error, SrflowError | OSError):
-        return f"{job.source}: {error}"
-    return f"{job.source}: {type(error).__name__}: {error}"
-
-
-def _write(
-    place: Callable[[], Path], job: Job, progress: Progress | None, writer: Writer | None
+def write_output(
+    place: Place,
+    job: Job,
+    action: Action,
+    progress: Progress | None = None,
+    admit: Callable[[Demand], object] | None = None,
+    delegate: Delegate | None = None,
 ) -> Result:
-    started = time.perf_counter()
-    file_format = format_to_write(job.target.name)
-    _protect_input(job)
-    if not job.overwrite:
-        refuse_existing(job.target)
+    """Do all of a job that opens its input. The caller commits, unless the result is a skip.
+
+    `admit` is told what the job demands before any pixel is read. It may wait, or raise.
+    """
+    started, stamp = time.perf_counter(), stamp_input(job.source)
+    file_format, limit = format_to_write(job.target.name), job.file_options.max_pixels
     stream = Stream(progress)
     encoding = Encoding(job.file_options, job.options.thread_count, stream.warn, stream.checkpoint)
-    limit = job.file_options.max_pixels
+    read = functools.partial(digest_input, checkpoint=stream.checkpoint)
+    digest = delegate.digest if delegate else read
     source = open_image(job.source, max_pixels=limit, threads=encoding.threads)
     with source as pages, closing(stream):
-        outputs = [stream.add(plan_page(page, job)) for page in pages]
-        outputs = prepare_pages(outputs, file_format, encoding)
+        plans = [plan_page(page, job) for page in pages]
+        outputs = prepare_pages(list(map(stream.add, plans)), file_format, encoding)
+        if not delegate:
+            inputs = [plan.page for plan in plans]
+            memory = estimate_memory(inputs, outputs, file_format, encoding.threads)
+            check_memory(memory, file_format, limit)
+            if admit:
+                admit(Demand(stream.total, memory.total, file_format.streams))
         stream.checkpoint()
-        write_pages(path := place(), job.target.name, outputs, encoding, writer)
-    mark_origin(path, job)
+        origin = Origin.of(job, stamp, digest(job.source))
+        if action is Action.VERIFY:
+            return _adopt(job, origin)
+        stage, writer = place(), delegate.writer if delegate else None
+        write_pages(stage.path, job.target.name, outputs, encoding, writer)
+        _check_unchanged(job, stamp, origin, digest)
+    _mark(stage, job, origin)
     stream.checkpoint()
     return Result(
         job.source,
@@ -128,9 +142,56 @@ def _write(
     )
 
 
-def _protect_input(job: Job) -> None:
-    if job.target.exists() and job.target.samefile(job.source):
-        raise UsageError(f"the output would replace the input {job.source}")
-    world_file = job.target.with_suffix(world_suffix(job.target.suffix))
-    if world_file.exists() and any(map(world_file.samefile, sidecars(job.source))):
-        raise UsageError(f"the output's world file would replace the input's, {world_file}")
+def announce(job: Job) -> None:
+    """Tell the plugins that an output is in place."""
+    try:
+        plugins().hook.srflow_file_done(source=job.source, target=job.target)
+    except Exception as error:  # The output is in place, whatever a plugin makes of it.
+        logger.warning("A plugin failed on %s: %s: %s", job.target, type(error).__name__, error)
+
+
+def explain(job: Job, error: Exception) -> str:
+    """Say in one line, which names the input, why a job failed."""
+    if isinstance(error, ImageError):
+        return str(error)
+    if isinstance(error, FileExistsError) and error.filename is None:
+        return f"{job.source}: {error.strerror}"
+    if isinstance(error, SrflowError | OSError):
+        return f"{job.source}: {error}"
+    return f"{job.source}: {type(error).__name__}: {error}"
+
+
+def _run(job: Job, decision: Decision, write: Write) -> Result:
+    with ExitStack() as staging:
+        place = functools.cache(lambda: staging.enter_context(staged(job.target)))
+        result = write(place, job, decision.action)
+        if result.status == "skipped":
+            return result
+        result = commit(place(), job, decision, result)
+    announce(job)
+    return result
+
+
+def _check_unchanged(job: Job, stamp: Stamp, origin: Origin, digest: Callable[[Path], str]) -> None:
+    now = stamp_input(job.source)
+    # A backup or a chmod moves the change time too, and must not cost a long job.
+    if now != stamp and not (now.looks_like(stamp) and digest(job.source) == origin.content):
+        raise ImageError("it changed while it was upscaled; run this again")
+
+
+def _mark(stage: Staging, job: Job, origin: Origin) -> None:
+    files = {stage.path: job.target, **stage.companions()}
+    origin.write_sealed(files)
+    for path, final in files.items():
+        for model in (final, job.source):
+            with suppress(FileNotFoundError):
+                restrict(path, model.stat())
+
+
+def _adopt(job: Job, origin: Origin) -> Result:
+    """Give an output that has only a first mark a whole record, if it shows this input."""
+    if not shows_input(job):
+        raise refusal(Verdict.UNKNOWN, job.target)
+    own = (path for path in companions(job.target) if was_written_with(path, job.target))
+    origin.write_sealed({path: path for path in (job.target, *own)})
+    return Result(job.source, job.target, "skipped")

@@ -27,15 +27,15 @@ class Stream:
     warnings: list[str] = field(default_factory=list)
     method: str | None = None
     source_kind: str | None = None
+    total: int = 0
     _done: int = 0
-    _total: int = 0
     _generators: ExitStack = field(default_factory=ExitStack)
 
     def add(self, plan: PagePlan) -> OutputPage:
         """Give a page for the writer. No pixel is read until its first strip is taken."""
         for warning in plan.metadata.warnings:
             self.warn(warning)
-        self._total += plan.raster.height * plan.raster.width
+        self.total += plan.raster.height * plan.raster.width
         strips = self._generators.enter_context(closing(self._watched_strips(plan)))
         return OutputPage(plan.raster, strips, plan.metadata)
 
@@ -47,7 +47,7 @@ class Stream:
     def checkpoint(self) -> None:
         """Report progress, which is the caller's chance to stop the job."""
         if self.progress:
-            self.progress(self._done, self._total)
+            self.progress(self._done, self.total)
 
     def close(self) -> None:
         """Stop the engine's threads."""

@@ -97,31 +97,14 @@ def test_finding_nothing_is_a_failure():
     assert "found no images in in; -r searches subfolders" in result.stderr
 
 
-def start_burst(faults, **variables):
-    Path("in").mkdir()
+@posix_only
+def test_ctrl_c_in_a_burst_leaves_only_whole_files(faults):
     write_image("in/0.png", photo(8, 8))
     for number in range(1, BURST):
         os.link("in/0.png", f"in/{number}.png")
-    environment = os.environ | variables | {"PYTHONPATH": faults, "HOOKED": "1", "SLOW_PARENT": "1"}
-    with Path("log").open("w") as log:
-        return subprocess.Popen([*COMMAND, "in", "-j", "2"], stderr=log, env=environment)
-
-
-@posix_only
-def test_a_burst_moves_to_helper_processes_whose_faults_cost_only_their_files(faults):
-    assert start_burst(faults, FAULTY_HELPER="1").wait(120) == 1
-    log = Path("log").read_text()
-    assert "RuntimeError: a helper's hook" in log
-    deaths, faults = log.count("worked on it died"), log.count("No space left")
-    outputs = [load(path).tobytes() for path in Path("in-upscaled").iterdir()]
-    assert (len(outputs), len(set(outputs))) == (BURST - deaths - faults, 1)
-    assert min(deaths, faults) > 0
-
-
-@posix_only
-def test_ctrl_c_in_a_burst_leaves_only_whole_files(faults):
-    process = start_burst(faults)
-    until(Path("helped").exists)
+    write_image("in/gated.png", photo(8, 17))  # It keeps the batch from ending first.
+    process = subprocess.Popen([*COMMAND, "in", "-j", "2"], env=os.environ | {"PYTHONPATH": faults})
+    until(lambda: any(Path("in-upscaled").glob("*.png")))
     process.send_signal(signal.SIGINT)
     assert process.wait(30) == 130
     until(lambda: not any(Path("in-upscaled").glob(".*")))

@@ -37,7 +37,7 @@ def test_only_its_own_outputs_are_replaced_and_only_their_inputs_archived(once):
     put("in/edited.png")
     once()
     pixels = put("in/edited.png", 1)
-    put("in/foreign.png"), put("in/batch.png"), put("in/same.png"), put("in/same.tif")
+    put("in/foreign.png"), put("in/batch.png")
     for name in ("edited", "foreign"):
         Path(f"in-upscaled/{name}.png").write_text("precious")
     srflow.upscale_file("in/batch.png", "in-upscaled/batch.png", method="bicubic")
@@ -46,13 +46,14 @@ def test_only_its_own_outputs_are_replaced_and_only_their_inputs_archived(once):
     reasons = {Path(each["source"]).stem: each["reason"] for each in daemon.events("retrying")}
     assert "--overwrite" in reasons["edited"]
     assert "--overwrite" in reasons["foreign"]
-    assert "is the output of same." in reasons["same"]
     assert daemon.names("skipped") == ["batch.png"]
-    assert [Path(name).stem for name in tree("old")] == ["same"]
+    assert tree("old") == []
     assert Path("in-upscaled/edited.png").read_text() == "precious"
 
+    put("in/batch.tif")
     daemon = once("--format", "png", "--overwrite", status=1)
-    assert daemon.names("done") == ["batch.png", "edited.png", "foreign.png"]
+    assert [Path(name).stem for name in daemon.names("done")] == ["batch", "edited", "foreign"]
+    assert "is the output of batch." in daemon.events("retrying")[0]["reason"]
     assert is_output_of("in-upscaled/edited.png", pixels)
 
 

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from daemon.harness import is_output_of, put, status, tree, until
+from daemon.harness import is_output_of, put, status, tree
 
 KILLED = -signal.SIGKILL
 FROZEN = Path(__file__).with_name("journal-v1.sqlite")
@@ -55,21 +55,6 @@ def test_kills_in_a_burst(start, once):
     assert tree("in-upscaled") == []
 
 
-def test_a_burst_gets_a_helper_process_whose_faults_lose_nothing(start):
-    daemon, expected = start("--threads", "2", FAULTY_HELPER="1").wait_for("watching"), {}
-
-    def feed_until_the_helper_dies():
-        for number in range(len(expected), len(daemon.events("done")) + 80):
-            expected[f"{number}.png"] = put(f"in/{number}.png", number)
-        return "A helper process died" in daemon.log
-
-    until(feed_until_the_helper_dies)
-    daemon.wait_for("done", len(expected)).stop()
-    assert {event["reason"] for event in daemon.events("retrying")} == {"No space left"}
-    assert daemon.names("done") == tree("in-upscaled") == sorted(expected)
-    assert all(is_output_of(f"in-upscaled/{name}", expected[name]) for name in expected)
-
-
 @pytest.mark.parametrize("moment", ["before", "after"])
 @pytest.mark.parametrize(("files", "rename"), [(1, 1), (40, 10)])
 def test_a_kill_at_a_rename(once, moment, files, rename):
@@ -87,16 +72,6 @@ def test_a_kill_in_a_burst_loses_at_most_one_call_of_a_hook(once):
         put(f"in/{number}.png")
     once("--threads", "1", HOOKED="1", DIE="after rename 10", status=KILLED)
     assert Path("hooked").read_text().count("True") == 9
-
-
-def test_a_file_that_kills_the_process_is_set_aside(once):
-    put("in/deadly.png", width=13)  # See faults.py.
-    put("in/harmless.png")
-    for _ in range(4):
-        once(status=KILLED)
-    [failure] = once(status=1).events("failed")
-    assert failure["reason"].startswith("set aside")
-    assert tree("in-upscaled") == ["harmless.png"]
 
 
 def test_a_huge_file_holds_up_neither_small_ones_nor_ctrl_c(start):
@@ -143,5 +118,5 @@ def test_the_first_journal_format_still_opens_whole(once):
     assert once().events("done") == []
 
     with closing(sqlite3.connect(journal)) as database:
-        database.execute("PRAGMA user_version = 2")
+        database.execute("PRAGMA user_version = 3")
     assert "newer srflow" in once(status=1).log

@@ -20,6 +20,8 @@ from srflow.methods import hookspecs
 from srflow.methods.registry import plugins
 from srflow.options import Options
 
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="others take only valid names")
+
 
 @pytest.fixture
 def job(tmp_path):
@@ -55,7 +57,13 @@ def test_one_pixel(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "name", ["été 写真 100%.png", "a.png[Q=1].png", "n" * 245 + ".png", os.fsdecode(b"\xff.jpg")]
+    "name",
+    [
+        "été 写真 100%.png",
+        "a.png[Q=1].png",
+        "n" * 245 + ".png",
+        pytest.param("\udcff.jpg", marks=linux_only, id="not UTF-8"),
+    ],
 )
 def test_any_name_works(tmp_path, name):
     write_image(source := tmp_path / name, photo())
@@ -107,26 +115,6 @@ def test_overwriting_deepzoom_leaves_no_old_tiles(job):
     run(job.source, "b.dzi", overwrite=True)
     assert names(job.source.parent) == ["a.png", "b.dzi", "b_files"]
     assert len(names(job.source.with_name("b_files"))) == 10
-
-
-def test_only_a_matching_output_counts_as_finished(job):
-    assert [attempt_job(job).status for _ in range(2)] == ["done", "skipped"]
-    other_scale = Job(job.source, job.target, Options(method="bicubic", scale=3))
-    assert "--overwrite" in attempt_job(other_scale).error
-    os.utime(job.target, (0, 0))
-    assert attempt_job(job).status == "failed"
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="needs extended attributes")
-def test_the_output_of_another_input_or_method_is_not_finished_work(job):
-    write_image(other := job.source.with_name("other.png"), photo(200, 60)[::-1])
-    run_job(job)
-    if not os.listxattr(job.target):
-        pytest.skip("this file system has no extended attributes")
-    assert attempt_job(Job(other, job.target, job.options)).status == "failed"
-    assert attempt_job(Job(job.source, job.target, Options(method="jor"))).status == "failed"
-    same = Options(method="bicubic", scale=2, threads=1)
-    assert attempt_job(Job(job.source, job.target, same)).status == "skipped"
 
 
 def test_a_failing_hook_does_not_fail_the_job(job, caplog):

@@ -1,0 +1,163 @@
+"""Write outputs in supervised helper processes, within one budget of memory."""
+
+import functools
+import threading
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+
+from srflow.atomic import Staging
+from srflow.formats.limits import memory_budget
+from srflow.jobs.budget import Budget
+from srflow.jobs.finished import Action
+from srflow.jobs.helper import CrashError, Helper
+from srflow.jobs.job import Job, Result
+from srflow.jobs.lanes import HELPER_BYTES, QUICK, DeferredError, Demand, lane_width
+from srflow.jobs.runner import Place
+from srflow.jobs.streaming import Progress
+from srflow.jobs.supervisor import TICK, Supervisor
+from srflow.options import Options
+
+_STARTING_TICK = 0.01
+#: Quick jobs share the helpers that there are, until they have queued for so long in all.
+_QUEUEING_SECONDS = 0.2
+#: A helper that has had more memory than this is ended, since it may not give all of it back.
+_RETIRING_BYTES = 512 << 20
+
+
+class Pool:
+    """Starts helpers as jobs need them. Any thread may use it.
+
+    Parameters
+    ----------
+    options : Options
+        What the helpers warm up for.
+    """
+
+    def __init__(self, options: Options) -> None:
+        self._options = options
+        # Quick jobs never wait for memory, so theirs is put by.
+        put_by = lane_width(QUICK, options.thread_count) * HELPER_BYTES
+        self._budget = Budget(max(memory_budget() - put_by, HELPER_BYTES))
+        self._idle: dict[Helper, float] = {}
+        self._waiting = self._lent = 0
+        self._queued = 0.0
+        self._changed = threading.Condition()
+
+    def write(
+        self, place: Place, job: Job, action: Action, *, lane: int, progress: Progress
+    ) -> Result:
+        """Do as `write_output` does. `progress` runs often, and may stop the job by raising.
+
+        Raises
+        ------
+        DeferredError
+            If the job is too slow for its lane.
+        CrashError, RunawayError
+        """
+        try:
+            return self._write(place(), job, action, lane, progress)
+        except CrashError:  # Something else may have killed the process, so it gets a second one.
+            place().discard()
+            return self._write(place(), job, action, lane, progress)
+
+    def warm_up(self, checkpoint: Callable[[], object]) -> None:
+        """Wait until one helper is ready. `checkpoint` may raise meanwhile."""
+        self._give_back(self._borrow(checkpoint))
+
+    def keep_spare(self) -> None:
+        """Start a helper unless one is idle, so that the next job need not wait for that."""
+        with self._changed, suppress(OSError):  # The system has no room, which a job will report.
+            if not self._idle:
+                self._start()
+
+    def trim(self, idle_seconds: float, *, keep: int = 0) -> None:
+        """End the helpers that have been idle for so long, but for a few."""
+        with self._changed:
+            for helper, since in list(self._idle.items()):
+                is_spare = len(self._idle) > keep + self._waiting
+                if is_spare and since <= time.monotonic() - idle_seconds:
+                    del self._idle[helper]
+                    helper.close()
+
+    def close(self) -> None:
+        """End all helpers, once no job is running."""
+        self.trim(0)
+
+    def _write(
+        self, stage: Staging, job: Job, action: Action, lane: int, progress: Progress
+    ) -> Result:
+        reached = 0, 1
+        helper = self._borrow(functools.partial(progress, *reached), is_quick=lane == QUICK)
+        supervisor, deferred = Supervisor(helper, lane, job.input_bytes), None
+        with ExitStack() as memory, ExitStack() as ending:
+            ending.callback(self._dismiss, helper)
+            helper.send((stage, job, action))
+            while not isinstance(message := helper.receive(TICK), Result | Exception):
+                if isinstance(message, Demand):
+                    if message.lane > lane:
+                        deferred = DeferredError(message.lane)
+                    else:
+                        waiting = functools.partial(progress, *reached)
+                        size = message.memory + HELPER_BYTES
+                        memory.enter_context(self._budget.reserved(size, waiting))
+                        supervisor.demand = message
+                    helper.send(deferred is None)
+                elif message and message != reached:
+                    reached = message
+                    supervisor.note_progress()
+                progress(*reached)
+                supervisor.check()
+            if supervisor.demand.memory < _RETIRING_BYTES:
+                ending.pop_all()
+                self._give_back(helper)
+        if isinstance(message, Exception):
+            raise deferred or message
+        return message
+
+    def _borrow(self, checkpoint: Callable[[], object], *, is_quick: bool = False) -> Helper:
+        """Take whichever comes first: a helper that has just started, or one that is given back."""
+        with self._changed:
+            self._waiting += 1
+            try:
+                while not (helper := self._take_ready()):
+                    checkpoint()
+                    is_due = not is_quick or not self._lent or self._queued > _QUEUEING_SECONDS
+                    if is_due and not self._idle:
+                        self._queued = 0.0
+                        for _ in range(1 if is_quick and not self._lent else self._waiting):
+                            self._start()
+                    start, is_queueing = time.monotonic(), not self._idle
+                    self._changed.wait(_STARTING_TICK)
+                    self._queued += is_queueing * (time.monotonic() - start)
+                self._lent += 1
+                return helper
+            finally:
+                self._waiting -= 1
+
+    def _start(self) -> None:
+        self._idle[Helper(self._options)] = time.monotonic()
+
+    def _take_ready(self) -> Helper | None:
+        for helper in list(reversed(self._idle)):  # The latest first, so the others grow old.
+            try:
+                if helper.is_ready():
+                    del self._idle[helper]
+                    return helper
+            except CrashError as error:
+                del self._idle[helper]
+                helper.close()
+                if not helper.idle_bytes:
+                    raise ChildProcessError("a helper process died while it started") from error
+        return None
+
+    def _give_back(self, helper: Helper) -> None:
+        with self._changed:
+            self._lent -= 1
+            self._idle[helper] = time.monotonic()
+            self._changed.notify()
+
+    def _dismiss(self, helper: Helper) -> None:
+        helper.close()
+        with self._changed:
+            self._lent -= 1

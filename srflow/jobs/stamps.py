@@ -1,0 +1,115 @@
+"""Tell one state of a file from another: cheaply by its stamp, and for certain by its digest."""
+
+import ctypes
+import hashlib
+import os
+import struct
+import sys
+import time
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from srflow.formats.sidecars import sidecars
+
+#: FAT and some shares keep times so coarsely that a second change may not show for this long.
+COARSEST_TICK = 2.0
+
+_BLOCK_BYTES = 1 << 18
+
+
+class Stamp(NamedTuple):
+    """One state of a file, or of several that belong together. The times are in nanoseconds."""
+
+    size: int
+    mtime: int
+    ctime: int
+
+    @classmethod
+    def of(cls, status: os.stat_result) -> Self:
+        """Take the stamp from a file's status. Absurd dates wrap around to fit SQLite."""
+        changed = status.st_ctime_ns
+        if sys.platform == "win32":  # There it is the time of creation, which a write leaves alone.
+            changed = max(changed, status.st_mtime_ns)
+        return cls(status.st_size, status.st_mtime_ns % 2**63, changed % 2**63)
+
+    @classmethod
+    def of_all(cls, paths: Iterable[Path]) -> Self:
+        """Take a stamp that changes when any of some files changes, comes or goes."""
+        sizes, mtimes, ctimes = zip(*(cls.of(path.stat()) for path in paths), strict=True)
+        return cls(sum(sizes), max(mtimes), max(ctimes))
+
+    @property
+    def age(self) -> float:
+        """The seconds since the last change."""
+        return time.time() - self.ctime / 1e9
+
+    def looks_like(self, other: "Stamp") -> bool:
+        """Compare without the change time, which a rename, chmod or backup also moves."""
+        return self[:2] == other[:2]
+
+
+def stamp_input(source: Path) -> Stamp:
+    """Stamp an image together with its sidecars."""
+    return Stamp.of_all(_input_files(source).values())
+
+
+def digest_input(source: Path, checkpoint: Callable[[], None] = lambda: None) -> str:
+    """Hash the content of an image and its sidecars. `checkpoint` may stop that by raising."""
+    whole = hashlib.sha256()
+    for role, path in _input_files(source).items():
+        part = hashlib.sha256()
+        if path.is_file():
+            with path.open("rb", buffering=0) as file:
+                while block := file.read(_BLOCK_BYTES):
+                    part.update(block)
+                    checkpoint()
+        whole.update(os.fsencode(role) + b"\0" + part.digest())
+    return whole.hexdigest()[:32]
+
+
+def seal(output: Path) -> str | None:
+    """Sum up an output's size and date, which any edit changes, or give None if it is absent."""
+    try:
+        paths = sorted(filter(Path.is_file, output.rglob("*"))) if output.is_dir() else [output]
+        return short_hash([Stamp.of(path.lstat())[:2] for path in paths])
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+
+
+def identity(path: Path) -> str:
+    """Name a file or folder in a way that survives edits and renames, and that no other shares."""
+    # The inode alone will not do, since the next new file often gets that of a deleted one.
+    return short_hash(path.stat().st_ino, _birth_time(path))
+
+
+def short_hash(*values: object) -> str:
+    """Hash values that `ascii` spells out in full."""
+    return hashlib.sha256(ascii(values).encode()).hexdigest()[:16]
+
+
+def _input_files(source: Path) -> dict[str, Path]:
+    """Map the role of each of an image's files, which no rename changes, to its path."""
+    inner = sorted(source.rglob("*")) if source.is_dir() else []
+    return {
+        "": source,
+        **{path.relative_to(source).as_posix(): path for path in inner},
+        **{path.name.removeprefix(source.stem): path for path in sidecars(source)},
+    }
+
+
+if sys.platform == "linux":
+    # Only statx(2) gives the time of birth, and the module os lacks that call.
+    _statx = ctypes.CDLL(None).statx
+    _AT_FDCWD, _STATX_BTIME, _STATX_BYTES, _BTIME_OFFSET = -100, 0x800, 256, 80
+
+    def _birth_time(path: Path) -> object:
+        status = ctypes.create_string_buffer(_STATX_BYTES)  # It stays zero if no time is kept.
+        _statx(_AT_FDCWD, bytes(path), 0, _STATX_BTIME, status)
+        return struct.unpack_from("qI", status, _BTIME_OFFSET)
+
+else:
+
+    def _birth_time(path: Path) -> object:
+        status = path.stat()
+        return getattr(status, "st_birthtime", status.st_ctime)
