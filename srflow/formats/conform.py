@@ -2,19 +2,19 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from srflow.errors import ImageError
-from srflow.formats import geo
-from srflow.formats.descriptions import is_imagej, is_ome
+from srflow.formats.depth import clip, narrow, stretch
+from srflow.formats.losses import Warn, conform_metadata
+from srflow.formats.masks import harden
 from srflow.formats.page import OutputPage
 from srflow.formats.strips import regroup, rows_per_piece
 from srflow.formats.table import Format, Holds
-
-Warn = Callable[[str], object]
 
 
 def conform(pages: Sequence[OutputPage], target: Format, warn: Warn) -> list[OutputPage]:
@@ -26,17 +26,45 @@ def conform(pages: Sequence[OutputPage], target: Format, warn: Warn) -> list[Out
         warn(f"{target.name} holds the frames as pages, without their timing")
     elif len(pages) > 1 and not is_animation and Holds.PAGES not in target.holds:
         raise _refusal(target, f"{len(pages)} pages")
-    if Holds.ANY_BANDS in target.holds:
-        converted = list(pages)
-    else:
-        converted = [_conform_pixels(page, target, warn) for page in pages]
-    for loss in _lost_metadata(pages[0], target):
-        warn(f"{target.name} cannot hold {loss}")
-    return converted
+    converted = [_map(page, harden) if page.metadata.masked else page for page in pages]
+    converted = [_conform_depth(page, target, warn) for page in converted]
+    if Holds.ANY_BANDS not in target.holds:
+        converted = [_conform_pixels(page, target, warn) for page in converted]
+    return [replace(page, metadata=conform_metadata(page, target, warn)) for page in converted]
 
 
 def _refusal(target: Format, what: str, instead: str = "TIFF") -> ImageError:
     return ImageError(f"{target.name} cannot hold {what}; use {instead}")
+
+
+def _conform_depth(page: OutputPage, target: Format, warn: Warn) -> OutputPage:
+    """Give a format for data the stored values, and one for pictures the full brightness."""
+    depth, nodata = page.metadata.depth, page.raster.nodata
+    if depth is None:
+        return page
+    if not depth.is_measured:
+        # Few programs read odd depths, so they are kept only where the values may matter.
+        if Holds.ANY_BANDS not in target.holds or page.metadata.lossy or depth.bits < 8:
+            return page
+        page = _map(page, partial(_on_samples, page, partial(narrow, largest=depth.largest)))
+        return replace(
+            page, metadata=replace(page.metadata, depth=depth._replace(is_measured=True))
+        )
+    if Holds.ANY_BANDS in target.holds or (Holds.EXACT in target.holds and depth.bits > 1):
+        return _map(page, partial(_on_samples, page, lambda s: clip(s, depth.largest, nodata)))
+    warn(f"{target.name} is for pictures, so the {depth.bits}-bit values are stretched")
+    page = _map(page, partial(_on_samples, page, partial(stretch, largest=depth.largest)))
+    return replace(page, metadata=replace(page.metadata, depth=depth._replace(is_measured=False)))
+
+
+def _on_samples(
+    page: OutputPage, convert: Callable[[NDArray[Any]], NDArray[Any]], strip: NDArray[Any]
+) -> NDArray[Any]:
+    """Convert the bands that the file stored. A mask spans its type at any depth."""
+    converted = convert(strip)
+    if page.metadata.masked:
+        converted[..., -1] = strip[..., -1]
+    return converted
 
 
 def _conform_pixels(page: OutputPage, target: Format, warn: Warn) -> OutputPage:
@@ -52,34 +80,19 @@ def _conform_pixels(page: OutputPage, target: Format, warn: Warn) -> OutputPage:
 
     if page.metadata.colormap is not None:
         palette = (page.metadata.colormap.T >> 8).astype(np.uint8)
-        rgb = {"bands": 3, "dtype": palette.dtype, "rgb": True, "alpha": None}
-        page = _map(page, lambda strip: palette[strip[..., 0]], **rgb)
+        rgb = {"bands": raster.bands + 2, "dtype": palette.dtype, "rgb": True}
+        page = _map(page, partial(_look_up, palette), **rgb)
     if page.raster.alpha == "premultiplied":
         page = _map(page, _unpremultiply, alpha="straight")
-    if page.raster.alpha and Holds.ALPHA not in target.holds:
+    # A mask needs no alpha, since it can go into a file beside the picture.
+    if page.raster.alpha and Holds.ALPHA not in target.holds and not page.metadata.masked:
         warn(f"{target.name} cannot hold alpha, so the picture is laid over white")
         page = _map(page, _lay_over_white, bands=page.raster.bands - 1, alpha=None)
     if page.raster.dtype == np.uint16 and Holds.SIXTEEN_BITS not in target.holds:
-        warn(f"{target.name} cannot hold 16 bits, so they are rounded to 8")
+        bits = page.metadata.depth.bits if page.metadata.depth else 16
+        warn(f"{target.name} cannot hold {bits} bits, so they are rounded to 8")
         page = _map(page, _to_eight_bits, dtype=np.dtype(np.uint8))
     return page
-
-
-def _lost_metadata(page: OutputPage, target: Format) -> list[str]:
-    metadata, is_tiff = page.metadata, target.name == "TIFF"
-    tags = metadata.georeference.tags if metadata.georeference else {}
-    is_calibrated = is_ome(metadata.description) or is_imagej(metadata.description)
-    has_palette = metadata.colormap is not None
-    losses = {
-        "its ICC profile": Holds.PROFILE not in target.holds and metadata.icc,
-        "its EXIF or XMP": Holds.METADATA not in target.holds and (metadata.exif or metadata.xmp),
-        "its gamma or colour space": target.name != "PNG" and metadata.needs_colour_chunks,
-        "its coordinate system": not is_tiff and geo.KEYS in tags,
-        "its palette": Holds.ANY_BANDS in target.holds and not is_tiff and has_palette,
-        "its no-data value": Holds.ANY_BANDS not in target.holds and page.raster.nodata is not None,
-        "its OME or ImageJ settings": Holds.PAGES not in target.holds and is_calibrated,
-    }
-    return [name for name, is_lost in losses.items() if is_lost]
 
 
 def _map(
@@ -88,6 +101,11 @@ def _map(
     """Convert small pieces, so that temporary arrays stay small, and change the raster to match."""
     pieces = regroup(page, rows_per_piece(page.raster))
     return replace(page, raster=replace(page.raster, **changes), strips=map(convert, pieces))
+
+
+def _look_up(palette: NDArray[np.uint8], strip: NDArray[Any]) -> NDArray[Any]:
+    alpha = (strip[..., 1:] >> 8 * (strip.itemsize - 1)).astype(np.uint8)
+    return np.dstack((palette.take(strip[..., 0], axis=0, mode="clip"), alpha))
 
 
 def _unpremultiply(strip: NDArray[Any]) -> NDArray[Any]:
@@ -103,4 +121,4 @@ def _lay_over_white(strip: NDArray[Any]) -> NDArray[Any]:
 
 
 def _to_eight_bits(strip: NDArray[Any]) -> NDArray[Any]:
-    return ((strip.astype(np.uint32) + 128) // 257).astype(np.uint8)
+    return narrow(strip, 0xFF).astype(np.uint8)

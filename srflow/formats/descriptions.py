@@ -3,23 +3,23 @@
 import json
 import re
 from collections.abc import Callable
-from dataclasses import replace
+from typing import Any
 
 from srflow.raster import Raster
 
 #: Gives the output's raster for an input's.
 Resize = Callable[[Raster], Raster]
 
-_OME_PIXELS = re.compile(r"<(?:\w+:)?Pixels\s[^>]*>")
-_OME_SIZE = re.compile(r"""(\s(Physical)?Size([XY])=["'])([^"']+)""")
-_OME_SHAPE = re.compile(r"<(?:\w+:)?(?:Rectangle|Ellipse|Point|Line|Poly\w+|Label|Mask)\s[^>]*>")
-_OME_COORDINATE = re.compile(r"""(\s([XY][12]?|Radius[XY]|Width|Height)=["'])([^"']+)""")
-_OME_POINT = re.compile(r"([-+.\deE]+),([-+.\deE]+)")
+#: ImageJ's settings that arrange, measure and show the pixels. Any other is free text.
+_IMAGEJ_SETTING = re.compile(
+    r"(?m)^(?:ImageJ|SCIFIO|images|channels|slices|frames|hyperstack|mode|loop|min|max|spacing|fps"
+    r"|finterval|[tvyz]?unit|[xyz]origin|cf|c\d|zeroclip)=.*$"
+)
 
 
 def is_ome(text: str | None) -> bool:
     """Tell whether a description is OME-XML."""
-    return bool(text and re.search(r"<(\w+:)?OME[\s>]", text))
+    return bool(text and text.lstrip().startswith("<") and re.search(r"<(\w+:)?OME[\s>]", text))
 
 
 def is_imagej(text: str | None) -> bool:
@@ -40,8 +40,9 @@ def is_structured(text: str | None) -> bool:
 def resize_description(text: str, old: Raster, resize: Resize) -> str:
     """Rewrite the pixel counts and pixel sizes in a description. Free text stays as it is."""
     if is_ome(text):
-        xml = _OME_PIXELS.sub(lambda match: _resize_ome_pixels(match[0], old, resize), text)
-        return _resize_ome_shapes(xml, _scales(old, resize))
+        from srflow.formats import ome
+
+        return ome.resized(text, old, resize)
     if is_imagej(text):  # Its pixel size is in the resolution tags; its origin is in pixels.
         scale = _scales(old, resize)
         return re.sub(
@@ -52,46 +53,37 @@ def resize_description(text: str, old: Raster, resize: Resize) -> str:
     return _resize_shape(text, old, resize(old)) if is_shaped(text) else text
 
 
+def strip_description(text: str) -> str | None:
+    """Keep of a description only what arranges and measures the pixels."""
+    if is_ome(text):
+        from srflow.formats import ome
+
+        return ome.stripped(text)
+    if is_imagej(text):
+        return "".join(f"{line}\n" for line in _IMAGEJ_SETTING.findall(text))
+    record = shape_record(text)
+    return (
+        json.dumps({key: record[key] for key in ("shape", "axes") if key in record})
+        if record
+        else None
+    )
+
+
+def shape_record(text: str) -> dict[str, Any]:
+    """Parse the JSON in which tifffile records an array's shape, or give nothing."""
+    try:
+        return dict(json.loads(text)) if is_shaped(text) else {}
+    except ValueError:
+        return {}
+
+
 def _scales(old: Raster, resize: Resize) -> dict[str, float]:
     new = resize(old)
     return {"X": new.width / old.width, "Y": new.height / old.height}
 
 
-def _resize_ome_pixels(element: str, first: Raster, resize: Resize) -> str:
-    """Rewrite the attributes of one of the file's images, which may differ in size."""
-    sizes = {
-        axis: int(n) for _, is_physical, axis, n in _OME_SIZE.findall(element) if not is_physical
-    }
-    scale = _scales(replace(first, height=sizes["Y"], width=sizes["X"]), resize)
-
-    def size(match: re.Match[str]) -> str:
-        start, is_physical, axis, value = match.groups()
-        number = float(value) / scale[axis] if is_physical else round(int(value) * scale[axis])
-        return f"{start}{number}"
-
-    element = element.replace('BigEndian="true"', 'BigEndian="false"')
-    return _OME_SIZE.sub(size, element.replace('Type="bit"', 'Type="uint8"'))
-
-
-def _resize_ome_shapes(xml: str, scale: dict[str, float]) -> str:
-    def coordinate(match: re.Match[str]) -> str:
-        axis = "X" if "X" in match[2] or match[2] == "Width" else "Y"
-        return f"{match[1]}{float(match[3]) * scale[axis]}"
-
-    def point(match: re.Match[str]) -> str:
-        return f"{float(match[1]) * scale['X']},{float(match[2]) * scale['Y']}"
-
-    def shape(match: re.Match[str]) -> str:
-        element = _OME_COORDINATE.sub(coordinate, match[0])
-        return re.sub(r"""\sPoints=["'][^"']*""", lambda m: _OME_POINT.sub(point, m[0]), element)
-
-    return _OME_SHAPE.sub(shape, xml)
-
-
 def _resize_shape(text: str, old: Raster, new: Raster) -> str:
-    try:
-        record = json.loads(text)
-    except ValueError:
+    if not (record := shape_record(text)):
         return text
     record.pop("truncated", None)
     shape = record.get("shape", [])
@@ -102,4 +94,6 @@ def _resize_shape(text: str, old: Raster, new: Raster) -> str:
         if is_plane and (old.bands == 1 or shape[axis + 2 :] == [old.bands]):
             shape[axis : axis + 2] = new.height, new.width
             return json.dumps(record)
-    return ""  # The bands were stored apart and no longer are, so the pages speak for themselves.
+    # The bands were stored apart and no longer are, so the pages speak for themselves.
+    notes = {key: value for key, value in record.items() if key not in ("shape", "axes")}
+    return json.dumps(notes) if notes else ""

@@ -17,7 +17,26 @@ TAG_TYPES = {
     GDAL_METADATA: "s",
 }
 
-_RASTER_TYPE_KEY, _PIXEL_IS_POINT = 1025, 2
+#: GDAL's names for the terms of a camera model, and where they stand in the tag.
+# fmt: off
+RPC_TERMS = {
+    name: slice(at, at + 1) for at, name in enumerate((
+        "ERR_BIAS", "ERR_RAND", "LINE_OFF", "SAMP_OFF", "LAT_OFF", "LONG_OFF", "HEIGHT_OFF",
+        "LINE_SCALE", "SAMP_SCALE", "LAT_SCALE", "LONG_SCALE", "HEIGHT_SCALE",
+    ))
+} | {
+    "LINE_NUM_COEFF": slice(12, 32), "LINE_DEN_COEFF": slice(32, 52),
+    "SAMP_NUM_COEFF": slice(52, 72), "SAMP_DEN_COEFF": slice(72, 92),
+}
+# fmt: on
+#: The terms that count pixels.
+RPC_GRID = ("LINE_OFF", "SAMP_OFF", "LINE_SCALE", "SAMP_SCALE")
+
+_MODEL_KEY, _RASTER_TYPE_KEY, _VERTICAL_KEY = 1024, 1025, 4096
+#: The key that names the coordinate system, for a projected and for a geographic model.
+_SYSTEM_KEYS = {1: 3072, 2: 2048}
+_PIXEL_IS_POINT, _USER_DEFINED = 2, 32767
+_MEASURE = re.compile(r'<Item [^>]*role="(?:scale|offset|unittype|colorinterp)"[^>]*>[^<]*</Item>')
 _STATISTICS = re.compile(r'\s*<Item name="STATISTICS_[^>]*>[^<]*</Item>')
 
 #: A world file's lines: x and y per column, x and y per row, and the first pixel's centre.
@@ -37,7 +56,7 @@ class Georeference:
     projection : bytes, optional
         Its ``.prj`` file.
     auxiliary : str, optional
-        The coordinate system and transform from GDAL's ``.aux.xml`` file.
+        GDAL's ``.aux.xml`` file, less its statistics.
     """
 
     tags: dict[int, Any] = field(default_factory=dict)
@@ -48,7 +67,7 @@ class Georeference:
     def scaled(self, across: float, down: float) -> Self:
         """Cover the same ground with `across` times the columns and `down` times the rows."""
         tags = dict(self.tags)
-        origin = self._origin()
+        origin = self.origin
         if PIXEL_SCALE in tags:
             x, y, *z = tags[PIXEL_SCALE]
             tags[PIXEL_SCALE] = (x / across, y / down, *z)
@@ -68,14 +87,29 @@ class Georeference:
             tags[TRANSFORMATION] = tuple(matrix)
         if RATIONAL_POLYNOMIAL in tags:
             terms = list(tags[RATIONAL_POLYNOMIAL])
-            terms[2], terms[3] = (terms[2] + 0.5) * down - 0.5, (terms[3] + 0.5) * across - 0.5
-            terms[7], terms[8] = terms[7] * down, terms[8] * across
+            old = {name: terms[RPC_TERMS[name].start] for name in RPC_GRID}
+            for name, value in scale_rpc(old, across, down).items():
+                terms[RPC_TERMS[name].start] = value
             tags[RATIONAL_POLYNOMIAL] = tuple(terms)
         if GDAL_METADATA in tags:
             tags[GDAL_METADATA] = _STATISTICS.sub("", tags[GDAL_METADATA])
         world = _scale_world(self.world, across, down, 0.5, 0.5) if self.world else ()
-        auxiliary = self.auxiliary and _scale_auxiliary(self.auxiliary, across, down)
-        return replace(self, tags=tags, world=world, auxiliary=auxiliary)
+        if not self.auxiliary:
+            return replace(self, tags=tags, world=world)
+        from srflow.formats import pam
+
+        return replace(
+            self, tags=tags, world=world, auxiliary=pam.scaled(self.auxiliary, across, down)
+        )
+
+    def stripped(self) -> Self:
+        """Drop the names and notes that GDAL keeps, but not the scales and units of the bands."""
+        from srflow.formats import pam
+
+        tags = dict(self.tags)
+        if measures := _MEASURE.findall(tags.pop(GDAL_METADATA, "")):
+            tags[GDAL_METADATA] = f"<GDALMetadata>{''.join(measures)}</GDALMetadata>"
+        return replace(self, tags=tags, auxiliary=self.auxiliary and pam.stripped(self.auxiliary))
 
     def world_of_tags(self) -> World:
         """Express the tags as a world file, which is empty if they are not affine."""
@@ -87,21 +121,43 @@ class Georeference:
             world = _world_of_matrix(self.tags[TRANSFORMATION])
         else:
             return ()
-        return _scale_world(world, 1, 1, self._origin(), 0.5)
+        return _scale_world(world, 1, 1, self.origin, 0.5)
 
-    def _origin(self) -> float:
-        """Tell how far into the first pixel the tags' position 0 lies."""
+    @property
+    def origin(self) -> float:
+        """How far into the first pixel the tags' position 0 lies."""
+        return 0.5 if self._keys.get(_RASTER_TYPE_KEY) == _PIXEL_IS_POINT else 0.0
+
+    @property
+    def epsg(self) -> str | None:
+        """The coordinate system of the tags, if it is a registered one."""
+        keys = self._keys
+        flat, vertical = (
+            keys.get(_SYSTEM_KEYS.get(keys.get(_MODEL_KEY, 0), 0), 0),
+            keys.get(_VERTICAL_KEY, 0),
+        )
+        if not 0 < flat < _USER_DEFINED:
+            return None
+        return f"EPSG:{flat}+{vertical}" if 0 < vertical < _USER_DEFINED else f"EPSG:{flat}"
+
+    @property
+    def needs_keys(self) -> bool:
+        """Whether the tags define a coordinate system that only they can hold."""
+        return bool(self._keys.keys() - {_RASTER_TYPE_KEY}) and not self.epsg
+
+    @property
+    def _keys(self) -> dict[int, int]:
         keys = self.tags.get(KEYS, ())
-        values = dict(zip(keys[4::4], keys[7::4], strict=False))
-        return 0.5 if values.get(_RASTER_TYPE_KEY) == _PIXEL_IS_POINT else 0.0
+        return dict(zip(keys[4::4], keys[7::4], strict=False))
 
 
-def _scale_auxiliary(xml: str, across: float, down: float) -> str:
-    def transform(match: re.Match[str]) -> str:
-        x, a, b, y, d, e = map(float, match[0].split(","))
-        return f"{x}, {a / across}, {b / down}, {y}, {d / across}, {e / down}"
-
-    return re.sub(r"(?<=<GeoTransform>)[^<]+", transform, xml)
+def scale_rpc(terms: dict[str, float], across: float, down: float) -> dict[str, float]:
+    """Scale the terms of `RPC_GRID`. The offsets count from the first pixel's centre."""
+    scaled = {}
+    for name, value in terms.items():
+        factor = down if name.startswith("LINE") else across
+        scaled[name] = (value + 0.5) * factor - 0.5 if name.endswith("OFF") else value * factor
+    return scaled
 
 
 def _world_of_matrix(matrix: list[float]) -> World:

@@ -1,24 +1,24 @@
 """What a file says about a picture, in a form that no format owns."""
 
-import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
 
-from srflow.formats import exif
-from srflow.formats.descriptions import Resize, is_structured, resize_description
+from srflow.formats import exif, xmp
+from srflow.formats.colour import ColourCodes
+from srflow.formats.depth import Depth
+from srflow.formats.descriptions import Resize, resize_description, strip_description
 from srflow.formats.geo import Georeference
 from srflow.formats.options import FileOptions
+from srflow.formats.parts import Part, media
 from srflow.raster import Raster
 
 CM_PER_INCH = 2.54
 
-#: The PNG chunks that say what the numbers mean. They stay when metadata is stripped.
-PNG_COLOUR_CHUNKS = (b"gAMA", b"cHRM", b"sRGB", b"cICP", b"mDCV", b"cLLI")
-
-_XMP_PIXEL_COUNT = re.compile(
-    rb"((?:exif:Pixel[XY]Dimension|tiff:Image(?:Width|Length)|GPano:\w+Pixels)(?:=[\"']|>))(\d+)"
-)
-_XMP_RESOLUTION = re.compile(rb"(tiff:([XY])Resolution(?:=[\"']|>))(\d+)")
+#: Programs write these when they do not know the resolution.
+_PLACEHOLDER_DPI = (72, 96)
+#: Of ImageJ's binary settings, these hold no text.
+_IMAGEJ_DISPLAY = ("Ranges", "LUTs")
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,11 @@ class Resolution:
         """The unit's code in TIFF and EXIF."""
         return {None: 1, "inch": 2, "cm": 3}[self.unit]
 
+    @property
+    def is_deliberate(self) -> bool:
+        """Whether it gives a physical size that somebody chose."""
+        return bool(self.unit) and round(self.per(CM_PER_INCH)[0]) not in _PLACEHOLDER_DPI
+
     def per(self, centimetres: float) -> tuple[float, float]:
         """Count the pixels in a length along each axis. There must be a unit."""
         units = centimetres / (CM_PER_INCH if self.unit == "inch" else 1)
@@ -58,6 +63,14 @@ class Metadata:
         a and b of Lab are offset by half the type's range. Negative grey has 0 for white.
     extra_samples : tuple of int
         TIFF's meaning of each band after the colours.
+    colour_codes : ColourCodes, optional
+        The primaries and the curve, if the file names others than sRGB's.
+    depth : Depth, optional
+        The bits of a sample, if they are fewer than its type's.
+    masked : bool
+        Whether the alpha stands for a map's mask of valid pixels.
+    has_levels : bool
+        Whether the file has reduced copies of the picture, for viewers that zoom.
     lossy : bool
         Whether the pixels were compressed with loss.
     classes : bool
@@ -66,6 +79,8 @@ class Metadata:
         The (3, n) uint16 table that a TIFF shows its one band through.
     icc, exif, xmp, iptc : bytes, optional
         As stored. `exif` starts at its TIFF header.
+    photoshop : bytes, optional
+        Those of Photoshop's resources that stay true at any size, such as paths.
     orientation : int
         From 1 to 8, as in EXIF.
     resolution : Resolution, optional
@@ -76,8 +91,8 @@ class Metadata:
         ImageJ's labels, display ranges and colour tables.
     stack : optional
         An OME-Zarr's axes, extent and channels, which do not depend on the pixel size.
-    png_chunks, jpeg_segments : tuple of (name, bytes)
-        Text and the like, which only the same format can take back.
+    parts : tuple of Part
+        All else that the file holds, which at most its own format can take back.
     delay : int, optional
         How many milliseconds this frame of an animation is shown.
     loops : int
@@ -85,11 +100,17 @@ class Metadata:
     software : str, optional
         What made the picture.
     warnings : tuple of str
-        What the reader had to leave behind.
+        What is wrong with the file, as far as its structure shows.
+    damage : list of str
+        What its decoder complains of, filled in as the pixels are read.
     """
 
     colour: Literal["cmyk", "lab", "negative"] | None = None
     extra_samples: tuple[int, ...] = ()
+    colour_codes: ColourCodes | None = None
+    depth: Depth | None = None
+    masked: bool = False
+    has_levels: bool = False
     lossy: bool = False
     classes: bool = False
     colormap: Any = None
@@ -97,64 +118,72 @@ class Metadata:
     exif: bytes | None = field(default=None, repr=False)
     xmp: bytes | None = field(default=None, repr=False)
     iptc: bytes | None = field(default=None, repr=False)
+    photoshop: bytes | None = field(default=None, repr=False)
     orientation: int = 1
     resolution: Resolution | None = None
     georeference: Georeference | None = None
     description: str | None = None
     imagej: dict[str, Any] | None = None
     stack: Any = None
-    png_chunks: tuple[tuple[bytes, bytes], ...] = ()
-    jpeg_segments: tuple[tuple[int, bytes], ...] = ()
+    parts: tuple[Part, ...] = field(default=(), repr=False)
     delay: int | None = None
     loops: int = 0
     software: str | None = None
     warnings: tuple[str, ...] = ()
+    damage: list[str] = field(default_factory=list, compare=False)
+
+    def with_parts(self, parts: Iterable[Part]) -> Self:
+        """Add parts."""
+        return replace(self, parts=(*self.parts, *parts))
 
     def with_exif(self, block: bytes | None) -> Self:
-        """Add an EXIF block, with its orientation, and its resolution if there is no other."""
+        """Add an EXIF block, with its orientation, and its resolution if there is no better."""
         block = (block or b"").removeprefix(exif.PREFIX)
         if not block.startswith(exif.HEADERS):
-            return self
+            return self.with_parts([Part("unreadable EXIF")]) if block else self
         values = exif.read_numbers(block)
         stated = Resolution.from_tags(
             values.get(exif.X_RESOLUTION, 0),
             values.get(exif.Y_RESOLUTION, 0),
             int(values.get(exif.RESOLUTION_UNIT, 2)),
         )
-        has_size = self.resolution and self.resolution.unit
+        known = filter(None, (self.resolution, stated))
+        best = max(known, key=lambda each: (each.is_deliberate, bool(each.unit)), default=None)
         orientation = int(values.get(exif.ORIENTATION, 1))
         return replace(
             self,
             exif=block,
             orientation=orientation if 1 <= orientation <= 8 else 1,
-            resolution=self.resolution if has_size else stated or self.resolution,
+            resolution=best,
         )
 
     def with_colour_codes(self, primaries: int, transfer: int) -> Self:
         """Note a colour space by its codes in ITU-T H.273, unless it is near enough to sRGB."""
-        if self.icc or (primaries in (1, 2) and transfer in (1, 2, 6, 13)):
-            return self
-        return replace(self, png_chunks=((b"cICP", bytes((primaries, transfer, 0, 1))),))
+        codes = ColourCodes(primaries, transfer)
+        return self if codes.is_srgb else replace(self, colour_codes=codes)
 
-    @property
-    def needs_colour_chunks(self) -> bool:
-        """Whether only PNG's chunks say that the colours are not sRGB."""
-        chunks = dict(self.png_chunks)
-        gamma = int.from_bytes(chunks.get(b"gAMA", b"")) / 100_000
-        is_unusual = b"cICP" in chunks or (gamma > 0 and abs(gamma - 1 / 2.2) > 0.01)
-        return is_unusual and not self.icc and b"sRGB" not in chunks
+    def exif_with_resolution(self) -> bytes | None:
+        """Give the EXIF for a format that has no other place for resolution and orientation."""
+        values = _placing_numbers(self.resolution, self.orientation)
+        is_needed = self.resolution or self.orientation != 1
+        return exif.add_numbers(self.exif or exif.EMPTY, values) if is_needed else self.exif
 
     def stripped(self) -> Self:
         """Drop what may be private or bulky. What places and measures the pixels stays."""
+        parts = [part for part in self.parts if part.role != "text"]
+        imagej = self.imagej or {}
         return replace(
             self,
             icc=None,
             exif=None,
             xmp=None,
             iptc=None,
-            description=self.description if is_structured(self.description) else None,
-            png_chunks=tuple(chunk for chunk in self.png_chunks if chunk[0] in PNG_COLOUR_CHUNKS),
-            jpeg_segments=(),
+            photoshop=None,
+            georeference=self.georeference and self.georeference.stripped(),
+            description=self.description and strip_description(self.description),
+            imagej={key: imagej[key] for key in _IMAGEJ_DISPLAY if key in imagej},
+            stack=self.stack and self.stack.stripped(),
+            parts=tuple(media(part.name) if part.role == "media" else part for part in parts),
             software=None,
         )
 
@@ -173,7 +202,7 @@ class Metadata:
             resolution=after,
             exif=self.exif
             and _resize_exif(self.exif, new, (across, down), after, self.orientation),
-            xmp=self.xmp and _resize_xmp(self.xmp, (across, down), denser),
+            xmp=self.xmp and xmp.resize(self.xmp, (across, down), denser),
             georeference=self.georeference and self.georeference.scaled(across, down),
             description=self.description and resize_description(self.description, old, resize),
         )
@@ -190,23 +219,17 @@ def _resize_exif(
     values: dict[int, float] = {
         **dict.fromkeys(exif.WIDTHS, new.width),
         **dict.fromkeys(exif.HEIGHTS, new.height),
-        exif.ORIENTATION: orientation,
         # Panorama and photogrammetry programs work out the sensor's size from these.
         exif.SENSOR_X_RESOLUTION: old.get(exif.SENSOR_X_RESOLUTION, 0) * scale[0],
         exif.SENSOR_Y_RESOLUTION: old.get(exif.SENSOR_Y_RESOLUTION, 0) * scale[1],
+        **_placing_numbers(resolution, orientation),
     }
+    return exif.scale_subject(exif.replace_numbers(block, values), *scale)
+
+
+def _placing_numbers(resolution: Resolution | None, orientation: int) -> dict[int, float]:
+    values: dict[int, float] = {exif.ORIENTATION: orientation}
     if resolution:
         values[exif.X_RESOLUTION], values[exif.Y_RESOLUTION] = resolution.x, resolution.y
         values[exif.RESOLUTION_UNIT] = resolution.unit_tag
-    return exif.replace_numbers(block, values)
-
-
-def _resize_xmp(xmp: bytes, scale: tuple[float, float], denser: tuple[float, float]) -> bytes:
-    def count(match: re.Match[bytes]) -> bytes:
-        is_down = bool(re.search(rb"YDim|Length|Height|Top", match[1]))
-        return b"%s%d" % (match[1], round(int(match[2]) * scale[is_down]))
-
-    def numerator(match: re.Match[bytes]) -> bytes:
-        return b"%s%d" % (match[1], round(int(match[3]) * denser[match[2] == b"Y"]))
-
-    return _XMP_RESOLUTION.sub(numerator, _XMP_PIXEL_COUNT.sub(count, xmp))
+    return values

@@ -7,7 +7,7 @@ from typing import Literal, get_args
 from srflow.errors import UsageError
 from srflow.formats.table import format_to_write
 
-Compression = Literal["deflate", "zstd", "lzw", "jpeg", "none"]
+Compression = Literal["deflate", "zstd", "lzw", "jpeg", "group4", "none"]
 
 DEFAULT_QUALITY = 95
 
@@ -23,12 +23,13 @@ class FileOptions:
     quality : int, optional
         From 1 to 100, for lossy formats; 95 by default. WebP and AVIF stay lossless for a
         lossless input unless this is given.
-    compression : {"deflate", "zstd", "lzw", "jpeg", "none"}, optional
+    compression : {"deflate", "zstd", "lzw", "jpeg", "group4", "none"}, optional
         For the tiles of TIFF (deflate by default) and DeepZoom (JPEG by default, else PNG).
-    pyramid : bool
-        Add reduced levels to a TIFF.
+        With "group4", a TIFF's bilevel pages stay bilevel.
+    pyramid : bool, optional
+        Add reduced levels to a TIFF. By default it has them if the input does.
     strip : bool
-        Drop ICC, EXIF, XMP, IPTC and text. The pixels are turned upright instead of tagged.
+        Drop ICC, EXIF, XMP, IPTC, names and text. The pixels are turned upright instead of tagged.
     dpi : "scale", "keep" or float
         Scale the resolution so that the physical size stays true, keep its value, or set it.
     max_pixels : int, optional
@@ -38,7 +39,7 @@ class FileOptions:
     format: str | None = None
     quality: int | None = None
     compression: Compression | None = None
-    pyramid: bool = False
+    pyramid: bool | None = None
     strip: bool = False
     dpi: Literal["scale", "keep"] | float = "scale"
     max_pixels: int | None = None

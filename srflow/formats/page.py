@@ -67,17 +67,28 @@ class Encoding:
         Tells the user of something that the output loses.
     checkpoint : callable
         Raises if the job was cancelled. Only a writer that works long between strips calls it.
+    name : str
+        The name that the file will have.
     """
 
     options: FileOptions = field(default_factory=FileOptions)
     threads: int = 1
     warn: Callable[[str], object] = logging.getLogger("srflow").warning
     checkpoint: Callable[[], None] = lambda: None
+    name: str = ""
 
     @property
     def quality(self) -> int:
         """The quality of lossy compression."""
         return self.options.quality or DEFAULT_QUALITY
+
+    def is_lossless(self, page: OutputPage) -> bool:
+        """Tell whether a format that has the choice must keep a page's pixels exactly."""
+        return not page.metadata.lossy and self.options.quality is None
+
+    def exif(self, page: OutputPage) -> bytes | None:
+        """Give the EXIF for a format that has no other place for the resolution."""
+        return None if self.options.strip else page.metadata.exif_with_resolution()
 
 
 @runtime_checkable

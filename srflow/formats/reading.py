@@ -4,7 +4,6 @@ import os
 import pkgutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,7 @@ from numpy.typing import NDArray
 from srflow.errors import ImageError
 from srflow.formats.limits import check_input
 from srflow.formats.page import Page, ParallelPixels, Reader, decoding
-from srflow.formats.sidecars import read_sidecars
+from srflow.formats.sidecars import with_sidecars
 from srflow.formats.table import format_of_file
 from srflow.raster import Raster
 
@@ -60,8 +59,9 @@ def open_image(
             for page in (first, *others):
                 if isinstance(page.pixels, ParallelPixels):
                     page.pixels.threads = threads
-            place = read_sidecars(path, first.metadata.georeference)
-            yield [replace(first, metadata=replace(first.metadata, georeference=place)), *others]
+            with decoding():
+                first = with_sidecars(path, first, resources)
+            yield [first, *others]
     except ImageError as error:
         error.args = (f"{path}: {error}",)
         raise

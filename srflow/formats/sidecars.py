@@ -1,16 +1,34 @@
-"""The small files beside a map: its world file, its ``.prj`` and GDAL's ``.aux.xml``."""
+"""The small files beside an image, most of which place a map on the ground."""
 
 import os
 import re
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 from srflow.errors import ImageError
+from srflow.formats import geo
 from srflow.formats.geo import Georeference, World
+from srflow.formats.page import OutputPage, Page
+from srflow.formats.parts import Part, media, printable
+from srflow.formats.table import Format, Holds
 
-_PROJECTION, _AUXILIARY = ".prj", ".aux.xml"
-_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
-_PLACING_ELEMENT = re.compile(r"<(SRS|GeoTransform)\b.*?</\1>", re.DOTALL)
+PROJECTION, AUXILIARY, MASK = ".prj", ".aux.xml", ".msk"
+
+#: Other programs' sidecars, which follow an image's stem or its whole name.
+_FOREIGN_TO_STEM = (".xmp", ".aae", ".mov", ".tab", ".map", ".aux", ".imd")
+_FOREIGN_TO_NAME = (".xmp", ".xml", ".json", ".aux", ".points", ".vat.dbf")
+_NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?", re.IGNORECASE)
+#: What an RPB file calls the terms of a camera model, in the order of `geo.RPC_TERMS`.
+# fmt: off
+_RPB_NAMES = (
+    "errBias", "errRand", "lineOffset", "sampOffset", "latOffset", "longOffset", "heightOffset",
+    "lineScale", "sampScale", "latScale", "longScale", "heightScale",
+    "lineNumCoef", "lineDenCoef", "sampNumCoef", "sampDenCoef",
+)
+# fmt: on
+_RPC_NUMBERS = 92
 
 
 def world_suffix(image_suffix: str) -> str:
@@ -19,50 +37,106 @@ def world_suffix(image_suffix: str) -> str:
 
 
 def sidecars(image: Path) -> list[Path]:
-    """List the sidecars that an image has."""
+    """List the sidecars of an image that are read."""
     return [path for path in _find(image) if path]
 
 
-def read_sidecars(image: Path, known: Georeference | None) -> Georeference | None:
-    """Add what the sidecars say to what the image itself does."""
-    world, projection, auxiliary = _find(image)
-    elements = _PLACING_ELEMENT.finditer(_read_text(auxiliary) if auxiliary else "")
-    placing = "".join(f"  {element[0]}\n" for element in elements)
-    if not (world or placing):
-        return known
-    return replace(
-        known or Georeference(),
-        world=_read_world(world) if world else (),
-        projection=projection.read_bytes() if projection else None,
-        auxiliary=placing or None,
+def with_sidecars(image: Path, page: Page, resources: ExitStack) -> Page:
+    """Add what the sidecars say to an image's first page, and name those that are not read."""
+    world, projection, auxiliary, camera, mask = _find(image)
+    stem = image.with_suffix("")
+    foreign = [_first(stem, each) for each in _FOREIGN_TO_STEM]
+    foreign += [_first(image, each) for each in _FOREIGN_TO_NAME]
+    names = (printable(path.name.removeprefix(stem.name)) for path in foreign if path)
+    metadata = page.metadata.with_parts(Part(f"{name} sidecar") for name in names)
+    place = metadata.georeference or Georeference()
+    if world:
+        place = replace(place, world=_read_world(world))
+    if projection:
+        place = replace(place, projection=projection.read_bytes())
+    if camera:
+        place = replace(place, tags=place.tags | {geo.RATIONAL_POLYNOMIAL: _read_camera(camera)})
+    metadata = replace(
+        metadata,
+        georeference=place if place != Georeference() else None,
+        has_levels=metadata.has_levels or bool(_first(image, ".ovr")),
     )
+    page = replace(page, metadata=metadata)
+    if auxiliary:
+        page = _with_auxiliary(page, auxiliary)
+    if mask:
+        from srflow.formats.masks import with_mask
+        from srflow.formats.tiff import reader
+
+        with _blaming(mask):
+            page = with_mask(page, reader.read(mask, resources)[0])
+    return page
 
 
-def write_sidecars(path: Path, suffix: str, place: Georeference, *, tags_kept: bool) -> None:
-    """Write the companions of a temporary file. Tags that it could not keep become a world file."""
-    if world := place.world if tags_kept else place.world_of_tags() or place.world:
+def write_sidecars(path: Path, suffix: str, page: OutputPage, target: Format) -> None:
+    """Write the companions of a temporary file, which also take the tags that it could not keep."""
+    place = page.metadata.georeference or Georeference()
+    world, auxiliary = place.world, place.auxiliary
+    hole = (
+        page.raster.nodata
+        if target.holds & (Holds.EXACT | Holds.ANY_BANDS) == Holds.EXACT
+        else None
+    )
+    if Holds.GEOTIFF not in target.holds and (place.tags or hole is not None):
+        from srflow.formats import pam
+
+        world = place.world_of_tags() or world
+        auxiliary = pam.from_tags(place, hole, page.raster.bands)
+    if world:
         lines = "".join(f"{float(number)}\n" for number in world)
         Path(f"{path}{world_suffix(suffix)}").write_text(lines, encoding="ascii")
     if place.projection:
-        Path(f"{path}{_PROJECTION}").write_bytes(place.projection)
-    if place.auxiliary:
-        xml = f"<PAMDataset>\n{place.auxiliary}</PAMDataset>\n"
-        Path(f"{path}{suffix}{_AUXILIARY}").write_text(xml, encoding="utf-8")
+        Path(f"{path}{PROJECTION}").write_bytes(place.projection)
+    if auxiliary:
+        Path(f"{path}{suffix}{AUXILIARY}").write_text(auxiliary, encoding="utf-8")
 
 
-def _find(image: Path) -> tuple[Path | None, Path | None, Path | None]:
-    stem = image.with_suffix("")
+def _find(image: Path) -> tuple[Path | None, ...]:
+    stem, suffix = image.with_suffix(""), image.suffix or "."
+    world = _first(stem, world_suffix(suffix), f"{suffix}w", ".wld")
+    camera = _first(stem, ".rpb", "_rpc.txt")
+    return (
+        world,
+        world and _first(stem, PROJECTION),
+        _first(image, AUXILIARY),
+        camera,
+        _first(image, MASK),
+    )
 
-    def first(*suffixes: str) -> Path | None:
-        names = (
-            f"{stem}{case}" for each in suffixes for case in (each, each.lower(), each.upper())
+
+def _first(start: Path, *endings: str) -> Path | None:
+    names = (f"{start}{case}" for each in endings for case in (each, each.lower(), each.upper()))
+    # Unlike Path.is_file, this takes a name that is too long for a missing file.
+    return next(map(Path, filter(os.path.isfile, dict.fromkeys(names))), None)
+
+
+@contextmanager
+def _blaming(sidecar: Path) -> Iterator[None]:
+    try:
+        yield
+    except (ImageError, SyntaxError, ValueError, LookupError) as error:
+        raise ImageError(f"its sidecar {sidecar.name} is damaged ({error})") from error
+
+
+def _with_auxiliary(page: Page, path: Path) -> Page:
+    from srflow.formats import pam
+
+    with _blaming(path):
+        root, lost = pam.parse(_read_text(path).strip() or "<PAMDataset/>")
+        nodata = pam.nodata(root)
+    metadata = page.metadata.with_parts(map(media, lost))
+    if text := pam.to_text(root):
+        place = replace(metadata.georeference or Georeference(), auxiliary=text)
+        metadata = replace(
+            metadata, georeference=place, classes=metadata.classes or pam.has_classes(root)
         )
-        # Unlike Path.is_file, this takes a name that is too long for a missing file.
-        return next(map(Path, filter(os.path.isfile, dict.fromkeys(names))), None)
-
-    suffix = image.suffix or "."
-    world = first(world_suffix(suffix), f"{suffix}w", ".wld")
-    return world, world and first(_PROJECTION), first(f"{image.suffix}{_AUXILIARY}")
+    raster = page.raster if nodata is None else replace(page.raster, nodata=nodata)
+    return replace(page, raster=raster, metadata=metadata)
 
 
 def _read_text(path: Path) -> str:
@@ -77,3 +151,15 @@ def _read_world(path: Path) -> World:
     if len(numbers) < 6:
         raise ImageError(f"its world file {path.name} does not hold six numbers")
     return tuple(numbers[:6])
+
+
+def _read_camera(path: Path) -> tuple[float, ...]:
+    """Read a satellite's camera model, from ``name = (a, b);`` or from ``NAME_1: a`` and so on."""
+    text, terms = _read_text(path), []
+    for key, name in zip(geo.RPC_TERMS, _RPB_NAMES, strict=True):
+        values = re.findall(rf"(?im)^[ \t]*(?:{name}\s*=([^;]*)|{key}(?:_\d+)?:(.*))", text)
+        numbers = [float(each) for value in values for each in _NUMBER.findall("".join(value))]
+        terms += numbers or [-1.0] * key.startswith("ERR_")
+    if len(terms) != _RPC_NUMBERS:
+        raise ImageError(f"its camera model {path.name} does not hold {_RPC_NUMBERS} numbers")
+    return tuple(terms)

@@ -1,13 +1,15 @@
 """Cut strips to one height, and work on the pieces in parallel."""
 
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from srflow.errors import ImageError
 from srflow.formats.page import OutputPage, Strips
 from srflow.raster import Raster
 
@@ -16,6 +18,7 @@ Outcome = TypeVar("Outcome")
 
 #: Work on about this many bytes at once: they fit the cache, and outweigh a thread's overhead.
 PIECE_BYTES = 1 << 20
+_CHECKPOINT_SECONDS = 0.1
 
 
 def rows_per_piece(raster: Raster) -> int:
@@ -65,3 +68,21 @@ def map_in_order(
                 yield pending.popleft().result()
         for future in pending:
             yield future.result()
+
+
+def run_encoder(encode: Callable[[], Outcome], checkpoint: Callable[[], None]) -> Outcome:
+    """Run an encoder that cannot be interrupted on a thread that a cancelled job leaves behind."""
+    result: Future[Outcome] = Future()
+
+    def run() -> None:
+        try:
+            result.set_result(encode())
+        except Exception as error:
+            result.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    while not wait([result], _CHECKPOINT_SECONDS).done:
+        checkpoint()
+    if (error := result.exception()) and not isinstance(error, MemoryError):
+        raise ImageError(f"the encoder failed ({' '.join(str(error).split())})") from error
+    return result.result()

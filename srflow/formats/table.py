@@ -23,6 +23,15 @@ class Holds(Flag):
     PROFILE = auto()
     #: EXIF, XMP and orientation.
     METADATA = auto()
+    #: IPTC, and Photoshop's paths.
+    PHOTOSHOP = auto()
+    #: A colour space by its codes in ITU-T H.273, which includes HDR.
+    COLOUR_CODES = auto()
+    RESOLUTION = auto()
+    #: Values as they are, so that a measurement and its no-data stay true.
+    EXACT = auto()
+    #: GeoTIFF's tags, and with them a palette and a mask.
+    GEOTIFF = auto()
 
 
 @dataclass(frozen=True)
@@ -45,6 +54,8 @@ class Format:
         The largest width or height that the writer can store.
     streams : bool
         Whether the writer works without the whole picture in memory.
+    seeks : bool
+        Whether the reader gives any window without decoding what lies above it.
     stand_in : str
         The suffix of the outputs of a format that has no writer.
     """
@@ -57,48 +68,54 @@ class Format:
     holds: Holds = Holds.NOTHING
     max_side: int = 2**31 - 1
     streams: bool = True
+    seeks: bool = False
     stand_in: str = ".tif"
 
 
-_PICTURE = Holds.ALPHA | Holds.PROFILE | Holds.METADATA
+_PICTURE = Holds.ALPHA | Holds.PROFILE | Holds.METADATA | Holds.RESOLUTION
+_DATA = (
+    Holds.ALPHA | Holds.SIXTEEN_BITS | Holds.CMYK | Holds.ANY_BANDS | Holds.PAGES | Holds.EXACT
+) | Holds.RESOLUTION
 
 # fmt: off
 FORMATS = (
     Format("TIFF", (".tif", ".tiff", ".btf", ".tf8"), rb"II[*+]\0|MM\0[*+]",
-           "srflow.formats.tiff.reader:read", "srflow.formats.tiff.writer:write", ~Holds.FRAMES),
+           "srflow.formats.tiff.reader:read", "srflow.formats.tiff.writer:write",
+           _DATA | _PICTURE | Holds.PHOTOSHOP | Holds.GEOTIFF, seeks=True),
     Format("PNG", (".png", ".apng"), rb"\x89PNG",
            "srflow.formats.png.reader:read", "srflow.formats.png.writer:write",
-           _PICTURE | Holds.SIXTEEN_BITS | Holds.FRAMES),
+           _PICTURE | Holds.SIXTEEN_BITS | Holds.FRAMES | Holds.COLOUR_CODES | Holds.EXACT),
     Format("JPEG", (".jpg", ".jpeg", ".jpe", ".jfif"), rb"\xff\xd8\xff",
            "srflow.formats.jpeg.reader:read", "srflow.formats.jpeg.writer:write",
-           Holds.CMYK | Holds.PROFILE | Holds.METADATA, max_side=65_500),
+           _PICTURE & ~Holds.ALPHA | Holds.CMYK | Holds.PHOTOSHOP, max_side=65_500),
     Format("WebP", (".webp",), rb"RIFF....WEBP",
-           "srflow.formats.web:read_webp", "srflow.formats.web:write_webp",
+           "srflow.formats.webp:read", "srflow.formats.webp:write",
            _PICTURE | Holds.FRAMES, max_side=16_383, streams=False),
     Format("AVIF", (".avif",), rb"....ftyp(....){0,8}avi[fs]",
-           "srflow.formats.web:read_avif", "srflow.formats.web:write_avif",
-           _PICTURE | Holds.SIXTEEN_BITS, max_side=16_384, streams=False),
+           "srflow.formats.heif.avif_reader:read", "srflow.formats.heif.avif_writer:write",
+           _PICTURE | Holds.SIXTEEN_BITS | Holds.FRAMES | Holds.COLOUR_CODES,
+           max_side=16_384, streams=False),
     Format("GIF", (".gif",), rb"GIF8[79]a",
-           "srflow.formats.web:read_gif", "srflow.formats.web:write_gif",
+           "srflow.formats.gif:read", "srflow.formats.gif:write",
            Holds.ALPHA | Holds.FRAMES, max_side=65_535, streams=False),
     Format("DeepZoom", (".dzi",), None,
            None, "srflow.formats.deepzoom:write", Holds.ALPHA | Holds.PROFILE),
     Format("OME-Zarr", (".ome.zarr", ".zarr"), None,
            "srflow.formats.zarr.reader:read", "srflow.formats.zarr.writer:write",
-           ~(Holds.FRAMES | Holds.PROFILE | Holds.METADATA)),
+           _DATA, seeks=True),
     Format("BMP", (".bmp",), rb"BM",
-           "srflow.formats.pillow:read_bmp", "srflow.formats.pillow:write_bmp",
-           Holds.ALPHA, max_side=32_767, streams=False),
+           "srflow.formats.bitmaps:read_bmp", "srflow.formats.bitmaps:write_bmp",
+           Holds.ALPHA | Holds.RESOLUTION, max_side=32_767, streams=False),
     Format("TGA", (".tga",), None,
-           "srflow.formats.pillow:read_tga", "srflow.formats.pillow:write_tga",
+           "srflow.formats.bitmaps:read_tga", "srflow.formats.bitmaps:write_tga",
            Holds.ALPHA, max_side=65_535, streams=False),
     Format("PPM", (".ppm", ".pgm", ".pbm", ".pnm"), rb"P[1-6]\s",
-           "srflow.formats.pillow:read_ppm", stand_in=".png"),
+           "srflow.formats.bitmaps:read_ppm", stand_in=".png"),
     Format("JPEG 2000", (".jp2", ".j2k", ".jpf", ".jpx"), rb"\0\0\0\x0cjP  |\xff\x4f\xff\x51",
            "srflow.formats.jpeg2000:read"),
     Format("HEIC", (".heic", ".heif", ".hif"), rb"....ftyp(hei[cxms]|hev[cx]|m[is]f1)",
-           "srflow.formats.heic:read", stand_in=".png"),
-    Format("Aperio slide", (".svs",), None, "srflow.formats.tiff.reader:read"),
+           "srflow.formats.heif.heic_reader:read", stand_in=".png"),
+    Format("Aperio slide", (".svs",), None, "srflow.formats.tiff.reader:read", seeks=True),
     # Most raw files start as a TIFF whose first page is a thumbnail, which must not pass for them.
     Format("Camera raw", (".dng", ".cr2", ".cr3", ".nef", ".arw", ".orf", ".pef", ".raf", ".rw2")),
 )

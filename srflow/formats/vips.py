@@ -1,7 +1,8 @@
 """Decoding through libvips, which gives rows from top to bottom."""
 
-import re
 from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +10,9 @@ import numpy as np
 import pyvips
 from numpy.typing import NDArray
 
-from srflow.formats.page import decoding
-from srflow.raster import Raster
+from srflow.formats.metadata import Metadata
+from srflow.formats.page import Page, decoding
+from srflow.raster import Pixels, Raster
 
 Opener = Callable[[], pyvips.Image]
 
@@ -18,16 +20,13 @@ Opener = Callable[[], pyvips.Image]
 _ROWS_PER_FETCH = 64
 _DTYPES = {"uchar": np.uint8, "ushort": np.uint16, "float": np.float32}
 
-# libjpeg only warns of these and paints the rest grey, but it warns of harmless padding too.
-_JPEG_DAMAGE = re.compile("premature end|bad Huffman|bad arithmetic|instead of RST", re.IGNORECASE)
 
-# A cached load would keep its file open and its pixels in memory.
-pyvips.cache_set_max(0)
-
-
-def load(loader: str, path: Path, **options: Any) -> pyvips.Image:
-    """Open a file for one pass. Through a source, its name is taken literally."""
-    source = pyvips.Source.new_from_file(bytes(path))
+def load(loader: str, file: Path | bytes, **options: Any) -> pyvips.Image:
+    """Open a file for one pass. Through a source, its name is literal and nothing is cached."""
+    if isinstance(file, Path):
+        source = pyvips.Source.new_from_file(bytes(file))
+    else:
+        source = pyvips.Source.new_from_memory(file)
     return getattr(pyvips.Image, f"{loader}_source")(source, access="sequential", **options)
 
 
@@ -48,6 +47,35 @@ def raster_of(image: pyvips.Image) -> Raster:
     )
 
 
+def read_frames(reopen: Opener, resources: ExitStack, metadata: Metadata) -> list[Page]:
+    """Describe a still or an animation, which libvips gives as one tall picture."""
+    image = reopen()
+    roll = SequentialPixels(image, reopen)
+    resources.callback(roll.close)
+    height = image.get_page_height()
+    raster = replace(raster_of(image), height=height)
+    delays = image.get("delay") if height < image.height else [None]
+    return [
+        Page(
+            raster,
+            _Frame(roll, range(index * height, (index + 1) * height)),
+            replace(metadata, delay=delay, loops=get(image, "loop", 0)),
+            held_pixels=height * raster.width,
+        )
+        for index, delay in enumerate(delays)
+    ]
+
+
+@dataclass(frozen=True)
+class _Frame:
+    roll: Pixels
+    rows: range
+
+    def __getitem__(self, window: tuple[slice, slice]) -> NDArray[Any]:
+        rows = self.rows[window[0]]
+        return self.roll[rows.start : rows.stop, window[1]]
+
+
 class SequentialPixels:
     """Windows of a one-pass decoder. It keeps the last window's rows, and reopens to go back.
 
@@ -57,12 +85,17 @@ class SequentialPixels:
         Just opened.
     reopen : callable
         Opens it again.
-    lenient : callable, optional
-        Opens it so that warnings pass. It takes over after one that does not mean damage.
+    recover : callable, optional
+        Given the decoder's first complaint, it raises or gives a more lenient `reopen`.
     """
 
-    def __init__(self, image: pyvips.Image, reopen: Opener, lenient: Opener | None = None) -> None:
-        self._reopen, self._lenient = reopen, lenient
+    def __init__(
+        self,
+        image: pyvips.Image,
+        reopen: Opener,
+        recover: Callable[[Exception], Opener] | None = None,
+    ) -> None:
+        self._reopen, self._recover = reopen, recover
         self._raster = raster_of(image)
         self._start(image)
 
@@ -75,9 +108,9 @@ class SequentialPixels:
             try:
                 self._advance(top, bottom)
             except pyvips.Error as error:
-                if self._lenient is None or _JPEG_DAMAGE.search(str(error)):
+                if self._recover is None:
                     raise
-                self._reopen, self._lenient = self._lenient, None
+                self._reopen, self._recover = self._recover(error), None
                 self._start(self._reopen())
                 self._advance(top, bottom)
         return self._rows[top - self._top : bottom - self._top, columns]

@@ -3,6 +3,7 @@
 import os
 import pkgutil
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +12,12 @@ from numpy.typing import NDArray
 from srflow.atomic import replacing
 from srflow.formats.conform import conform
 from srflow.formats.limits import check_output
+from srflow.formats.masks import detach
 from srflow.formats.metadata import Metadata
 from srflow.formats.options import FileOptions
-from srflow.formats.page import Encoding, OutputPage, Writer
-from srflow.formats.sidecars import write_sidecars
-from srflow.formats.table import Format, format_to_write
+from srflow.formats.page import Encoding, OutputPage, Writer, decoding
+from srflow.formats.sidecars import MASK, write_sidecars
+from srflow.formats.table import Format, Holds, format_to_write
 from srflow.options import available_cores
 from srflow.raster import describe_array
 
@@ -39,9 +41,19 @@ def write_pages(
     file_format = format_to_write(name)
     assert file_format.writer is not None
     write: Writer = writer or pkgutil.resolve_name(file_format.writer)
-    write(path, pages, encoding)
-    if place := pages[0].metadata.georeference:
-        write_sidecars(path, Path(name).suffix, place, tags_kept=file_format.name == "TIFF")
+    first, suffix, encoding = pages[0], Path(name).suffix, replace(encoding, name=name)
+    if first.metadata.masked and Holds.ALPHA not in file_format.holds:
+        from srflow.formats.tiff import writer as tiff
+
+        first, mask = detach(first)
+        write(path, [first], encoding)
+        tiff.write(Path(f"{path}{suffix}{MASK}"), [mask], Encoding(threads=encoding.threads))
+    else:
+        write(path, pages, encoding)
+    with decoding():  # Malformed map tags show only now.
+        write_sidecars(path, suffix, first, file_format)
+    for complaint in dict.fromkeys(each for page in pages for each in page.metadata.damage):
+        encoding.warn(complaint)
 
 
 def write_image(

@@ -2,6 +2,7 @@
 
 import functools
 import io
+import struct
 
 import numpy as np
 import skimage.data
@@ -11,6 +12,8 @@ import srflow
 from srflow.jobs import upscale_file
 
 XMP = b'<x:xmpmeta xmlns:x="adobe:ns:meta/"><dc:subject>harbour</dc:subject></x:xmpmeta>'
+
+VIDEO = b"\0\0\0\x10ftypmp42\0\0\0\0\0\0\0\x0cmdatfilm"
 
 _astronaut = functools.cache(skimage.data.astronaut)
 
@@ -60,3 +63,48 @@ def catalogue_exif(orientation=1):
 
 def mean_error(first, second):
     return np.abs(np.asarray(first, float) - np.asarray(second, float)).mean()
+
+
+def encoded(kind, **options):
+    """A photograph's file, as Pillow writes it."""
+    Image.fromarray(photo()).save(data := io.BytesIO(), kind, **options)
+    return data.getvalue()
+
+
+def xmp_with(attributes):
+    rdf = 'xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#"'
+    return f"<rdf:RDF {rdf}><rdf:Description {attributes}/></rdf:RDF>".encode()
+
+
+def with_segment(jpeg, marker, payload):
+    return jpeg[:2] + struct.pack(">BBH", 0xFF, marker, len(payload) + 2) + payload + jpeg[2:]
+
+
+def photoshop_resource(code, data):
+    return b"8BIM" + struct.pack(">HHI", code, 0, len(data)) + data + bytes(len(data) % 2)
+
+
+def samsung_trailer():
+    record = struct.pack("<2xHI", 0x0A30, 16) + b"MotionPhoto_Data" + VIDEO
+    directory = b"SEFH" + struct.pack("<II2xHII", 106, 1, 0x0A30, len(record), len(record))
+    return record + directory + struct.pack("<I", len(directory)) + b"SEFT"
+
+
+def phone_photo(kind):
+    """A JPEG with a gain map in one of the three conventions, and that map."""
+    if kind == "Ultra HDR":
+        xmp = xmp_with('xmlns:hdrgm="http://ns.adobe.com/hdr-gain-map/1.0/" hdrgm:Version="1.0"')
+        picture = gain_map = encoded("JPEG", xmp=xmp)
+    elif kind == "ISO":
+        picture = gain_map = with_segment(
+            encoded("JPEG"), 0xE2, b"urn:iso:std:iso:ts:21496:-1" + bytes(5)
+        )
+    else:
+        role = 'a:AuxiliaryImageType="urn:com:apple:photo:2020:aux:hdrgainmap"'
+        xmp = xmp_with(f'xmlns:a="http://ns.apple.com/pixeldatainfo/1.0/" {role}')
+        picture, gain_map = encoded("JPEG"), encoded("JPEG", xmp=xmp)
+    tags = struct.pack(">H" + "HHII" * 2 + "I", 2, 0xB001, 4, 1, 2, 0xB002, 7, 32, 38, 0)
+    size = len(picture) + 4 + 12 + len(tags) + 32
+    entries = struct.pack(">III4xIII4x", 0x030000, size, 0, 0, len(gain_map), size - 10)
+    index = b"MPF\0MM\0*\0\0\0\x08" + tags + entries
+    return with_segment(picture, 0xE2, index) + gain_map, gain_map

@@ -4,13 +4,14 @@ import struct
 import zlib
 
 import numpy as np
+import pillow_heif
 import pytest
 import tifffile
 from PIL import Image
 
 from formats.samples import load, photo, run
 from srflow.errors import ImageError
-from srflow.formats import limits, read_image, write_image
+from srflow.formats import limits, open_image, read_image, write_image
 
 
 def assert_refused(source, cause, name="out.tif", **options):
@@ -134,3 +135,68 @@ def test_a_chain_of_pages_that_loops(tmp_path, pages):
     data = source.read_bytes()
     source.write_bytes(data[:link] + struct.pack("<I", first) + data[link + 4 :])
     assert_refused(source, "loop")
+
+
+@pytest.mark.parametrize("suffix", [".jp2", ".avif", ".heic", ".webp"])
+def test_zeros_that_a_decoder_takes_for_pixels_are_no_plain_success(tmp_path, suffix):
+    image = Image.fromarray(photo(200, 200))
+    (pillow_heif.from_pillow(image) if suffix == ".heic" else image).save(
+        source := tmp_path / f"a{suffix}"
+    )
+    data = source.read_bytes()
+    source.write_bytes(data[: len(data) // 2].ljust(len(data), b"\0"))
+    if suffix == ".webp":
+        assert "may be damaged" in run(source).warnings[0]
+    else:
+        assert_refused(source, "incomplete")
+
+
+@pytest.mark.parametrize("options", [{}, {"lossless": True, "method": 0}])
+def test_the_zeros_that_end_a_blank_webp_are_no_damage(tmp_path, options):
+    pixels = np.pad(photo(), ((0, 1200), (0, 700), (0, 0)))
+    Image.fromarray(pixels).save(source := tmp_path / "a.webp", **options)
+    with open_image(source) as [page]:
+        assert page.metadata.warnings == ()
+
+
+def test_a_gif_with_a_hole_loses_no_frames_silently(tmp_path):
+    first, *others = (Image.fromarray(np.roll(photo(), step, 0)) for step in range(4))
+    first.save(source := tmp_path / "a.gif", save_all=True, append_images=others)
+    data = source.read_bytes()
+    source.write_bytes(data[:1500] + bytes(512) + data[2012:])
+    assert_refused(source, "damaged")
+
+
+def test_tiles_that_were_never_written_are_counted(tmp_path):
+    tiles = iter([photo(16, 16), None, None, photo(16, 16)])
+    tifffile.imwrite(
+        source := tmp_path / "a.tif", tiles, shape=(32, 32, 3), dtype="u1", tile=(16, 16)
+    )
+    assert run(source).warnings[0].startswith("2 of its tiles or strips were never written")
+
+
+def test_an_oddity_in_a_jpegs_header_does_not_hide_damage(tmp_path):
+    Image.fromarray(photo()).save(source := tmp_path / "a.jpg", progressive=True)
+    data = source.read_bytes().replace(b"\xff\xdb", b"\0\0\xff\xdb", 1)
+    source.write_bytes(data)
+    assert run(source, "b.png").warnings == ()
+    between_scans = data.rindex(b"\xff\xc4")
+    source.write_bytes(data[:between_scans] + b"left over" * 5 + data[between_scans:])
+    assert "may be damaged" in run(source, "c.png").warnings[0]
+    source.write_bytes(data[:between_scans])
+    with pytest.raises(ImageError, match="incomplete"):
+        run(source)
+
+
+@pytest.mark.parametrize("ending", [b"", b"notes" * 20])
+def test_a_jpeg_with_every_pixel_needs_no_end_marker(tmp_path, ending):
+    Image.fromarray(photo()).save(clean := tmp_path / "a.jpg")
+    (source := tmp_path / "b.jpg").write_bytes(clean.read_bytes()[:-2] + ending)
+    np.testing.assert_array_equal(read_image(source)[1], load(clean))
+    assert "end marker" in run(source).warnings[0]
+
+
+def test_a_later_ome_zarr_is_refused(tmp_path):
+    write_image(source := tmp_path / "a.zarr", photo())
+    (source / "zarr.json").write_text((source / "zarr.json").read_text().replace('"0.5"', '"0.6"'))
+    assert_refused(source, r"OME-Zarr 0\.6")

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import rasterio
 import rasterio.shutil
+import tifffile
 from rasterio.control import GroundControlPoint
 from rasterio.rpc import RPC
 from rasterio.transform import Affine, RPCTransformer
@@ -41,11 +42,10 @@ def test_a_map_covers_the_same_ground(tmp_path, transform, kind, size, name):
     source = write_map(tmp_path / "a.tif", photo(), {"AREA_OR_POINT": kind}, transform=transform)
     result = run(source, name, **size)
     np.testing.assert_allclose(corners(result.target), corners(source), atol=1e-6, rtol=0)
-    if name == "b.png":
-        assert result.warnings == ("PNG cannot hold its coordinate system",)
-    else:
-        with rasterio.open(result.target) as file:
-            assert (file.crs, file.tags()["AREA_OR_POINT"]) == ("EPSG:32633", kind)
+    assert result.warnings == ()
+    with rasterio.open(result.target) as file:
+        assert file.crs == "EPSG:32633"
+        assert name == "b.png" or file.tags()["AREA_OR_POINT"] == kind
 
 
 def test_control_points_and_camera_models_follow_the_pixels(tmp_path):
@@ -100,7 +100,7 @@ def test_band_names_stay_and_stale_statistics_go(tmp_path):
         assert (file.count, file.descriptions[4], file.tags(1)) == (5, "près infrarouge", {})
 
 
-def test_a_cloud_optimised_map_keeps_its_mask_as_alpha(tmp_path):
+def test_a_cloud_optimised_map_keeps_its_mask_and_its_layout(tmp_path):
     with rasterio.open(plain := write_map(tmp_path / "a.tif", photo(300, 300)), "r+") as file:
         file.write_mask(np.broadcast_to(np.arange(300) >= 100, (300, 300)).copy())
     rasterio.shutil.copy(
@@ -108,8 +108,16 @@ def test_a_cloud_optimised_map_keeps_its_mask_as_alpha(tmp_path):
     )
     result = run(source)
     with rasterio.open(result.target) as file:
-        mask = file.dataset_mask()
-    assert (result.pages, mask[:, :195].max(), mask[:, 205:].min()) == (1, 0, 255)
+        assert (result.pages, file.count, file.overviews(1)) == (1, 3, [2, 4])
+        for step in (1, 2):
+            mask = file.read_masks(1, out_shape=(600 // step,) * 2)
+            assert (mask == 255 * (np.arange(0, 600, step) >= 200)).all()
+    with tifffile.TiffFile(result.target) as file:
+        directories = [page.offset for page in file.pages]
+        tiles = [page.dataoffsets[0] for page in file.pages if not page.is_mask]
+    assert directories + tiles[::-1] == sorted(directories + tiles)
+    with rasterio.open(run(source, "flat.tif", pyramid=False).target) as file:
+        assert file.overviews(1) == []
 
 
 def test_a_jpeg2000_map_keeps_its_place_and_its_infrared_band(tmp_path):
@@ -169,3 +177,82 @@ def test_gdals_auxiliary_file_is_carried_over(tmp_path):
     np.testing.assert_allclose(corners(target), corners(source), atol=1e-6, rtol=0)
     with rasterio.open(target) as file:
         assert file.crs == "EPSG:32633"
+
+
+@pytest.mark.parametrize(
+    ("dtype", "bands", "source_name", "name"),
+    [
+        ("f4", 1, "a.tif", "b.tif"),
+        ("i2", 5, "a.tif", "b.tif"),
+        ("u1", 3, "a.tif", "b.jpg"),
+        ("u1", 3, "c.jpg", "b.tif"),
+        ("u1", 3, "c.png", "b.png"),
+    ],
+)
+def test_a_mask_is_found_again_and_what_it_hides_does_not_bleed(
+    tmp_path, dtype, bands, source_name, name
+):
+    valid = np.broadcast_to(np.arange(53) >= 16, (37, 53))
+    plain = write_map(tmp_path / "a.tif", np.dstack([valid * 100] * bands).astype(dtype))
+    with rasterio.open(plain, "r+") as file:
+        file.write_mask(valid.copy())
+    if source_name != "a.tif":  # GDAL appends the mask to a JPEG, and puts it beside a PNG.
+        rasterio.shutil.copy(plain, tmp_path / source_name)
+    result = run(tmp_path / source_name, name)
+    with rasterio.open(result.target) as file:
+        assert (file.dataset_mask() == 255 * (np.arange(106) >= 32)).all()
+        np.testing.assert_allclose(file.read(1)[:, 32:], 100, atol=1)
+    assert result.warnings == ()
+
+
+@pytest.mark.parametrize("name", ["b.tif", "b.png"])
+@pytest.mark.parametrize(("bits", "source_name"), [(4, "a.tif"), (11, "a.tif"), (2, "c.png")])
+def test_a_measurement_of_few_bits_keeps_its_values_and_holes(tmp_path, bits, source_name, name):
+    hole = 2**bits - 1
+    values = np.zeros((20, 20), "u1" if bits < 8 else "u2")
+    values[:, 10:], values[:4, :4] = hole - 1, hole
+    plain = write_map(tmp_path / "a.tif", values, nbits=bits, nodata=hole)
+    if source_name != "a.tif":
+        rasterio.shutil.copy(plain, tmp_path / source_name)
+    with rasterio.open(run(tmp_path / source_name, name).target) as file:
+        written = file.read(1, masked=True)
+    assert (written.mask.sum(), written.max(), written[-1, -1]) == (64, hole - 1, hole - 1)
+
+
+@pytest.mark.parametrize("profile", [{}, {"rpctxt": "yes"}])
+@pytest.mark.parametrize("name", ["b.tif", "b.jpg"])
+def test_what_gdal_keeps_beside_a_file_follows_it(tmp_path, name, profile):
+    points = [GroundControlPoint(row, row + 3, row, 7) for row in (0, 5, 30)]
+    one, east, north = np.eye(20)[:3].tolist()
+    model = RPC(0, 1, 50, 1, one, north, 18, 18, 10, 1, one, east, 26, 26)
+    options = {"transform": None, "gcps": points, "rpcs": model}
+    with rasterio.open(plain := write_map(tmp_path / "a.tif", photo(), **options), "r+") as file:
+        file.scales, file.units = [0.5] * 3, ["<m&>"] * 3
+    rasterio.shutil.copy(plain, beside := tmp_path / "c.tif", profile="baseline", **profile)
+    for source in (plain, beside):
+        with rasterio.open(run(source, source.stem + name).target) as file:
+            point, system = file.gcps[0][1], file.gcps[1]
+            assert (point.row, point.col, point.x, system) == (10, 16, 5, "EPSG:32633")
+            assert (file.scales[2], file.rpcs.line_off, file.rpcs.samp_scale) == (0.5, 36.5, 52)
+
+
+def test_a_place_that_cannot_follow_is_named(tmp_path):
+    plain = write_map(tmp_path / "a.tif", photo(), crs="+proj=laea +lat_0=3 +lon_0=4")
+    assert run(plain, "b.png").warnings == ("PNG cannot hold its coordinate system",)
+    plain = write_map(tmp_path / "c.tif", photo())
+    rasterio.shutil.copy(plain, source := tmp_path / "d.jp2", "JP2OpenJPEG", geojp2="no")
+    (tmp_path / "d.TAB").touch()
+    gml, sidecar = run(source, "e.tif").warnings
+    assert ("GMLJP2" in gml, sidecar) == (True, "not carried over: its .TAB sidecar")
+
+
+def test_strip_leaves_a_maps_place_and_scales_but_no_names(tmp_path):
+    with rasterio.open(
+        plain := write_map(tmp_path / "a.tif", photo(), {"BY": "secret"}), "r+"
+    ) as file:
+        file.scales, file.descriptions = [0.5] * 3, ["secret"] * 3
+    rasterio.shutil.copy(plain, beside := tmp_path / "c.png")
+    for source in (plain, beside):
+        with rasterio.open(run(source, strip=True).target) as file:
+            assert (file.scales[0], file.crs) == (0.5, "EPSG:32633")
+    assert not any(b"secret" in path.read_bytes() for path in tmp_path.glob("out-*"))

@@ -105,7 +105,10 @@ def test_png_keeps_its_gamma_and_text(tmp_path):
     assert (info["gamma"], info["Title"], info["xmp"]) == (1, "写真", XMP)
     assert info["Software"] == "srflow bicubic"
     assert load(run(source, "b.png", strip=True).target).info == {"gamma": 1}
-    assert run(source, "b.jpg").warnings == ("JPEG cannot hold its gamma or colour space",)
+    assert run(source, "b.jpg").warnings == (
+        "JPEG cannot hold its gamma or colour space",
+        "JPEG cannot hold its text 'Title'",
+    )
 
 
 def test_a_wide_gamut_avif_says_so_in_png_and_warns_elsewhere(tmp_path):
@@ -113,7 +116,7 @@ def test_a_wide_gamut_avif_says_so_in_png_and_warns_elsewhere(tmp_path):
         imagecodecs.avif_encode(photo(), primaries=9, transfer=16)
     )
     assert b"cICP\x09\x10\x00\x01" in run(source, "b.png").target.read_bytes()
-    assert run(source, "b.tif").warnings == ("TIFF cannot hold its gamma or colour space",)
+    assert run(source, "b.tif").warnings == ("TIFF cannot hold its colour space",)
 
 
 def test_iptc_and_a_long_profile_pass_between_jpeg_and_tiff(tmp_path):

@@ -1,12 +1,16 @@
 """What comes in goes out, in every format but TIFF."""
 
+import gc
 import io
+import struct
 import sys
 import xml.etree.ElementTree as ET
+import zlib
 
 import imagecodecs
 import numpy as np
 import pillow_heif
+import psutil
 import pytest
 import pyvips
 import tifffile
@@ -137,14 +141,14 @@ def test_the_content_decides_the_input_format_and_the_name_the_output_format(tmp
     assert load(run(source).target).format == "JPEG"
 
 
-@pytest.mark.parametrize("output", [".gif", ".webp", ".png"])
+@pytest.mark.parametrize("output", [".gif", ".webp", ".png", ".avif"])
 @pytest.mark.parametrize("suffix", [".gif", ".webp", ".png", ".avif"])
 def test_animations_keep_their_frames_and_timing(tmp_path, suffix, output):
     first, *others = (Image.fromarray(np.roll(photo(), 15 * step, 1)) for step in range(3))
     source = tmp_path / f"a{suffix}"
     first.save(source, save_all=True, append_images=others, duration=[100, 200, 300], loop=0)
     written = load(run(source, f"b{output}").target)
-    assert written.info["loop"] == 0
+    assert written.info.get("loop", 0) == 0
     frames = zip(ImageSequence.Iterator(written), ImageSequence.Iterator(load(source)), strict=True)
     for index, (frame, original) in enumerate(frames, 1):
         assert mean_error(frame.convert("RGB"), enlarged(original.convert("RGB"))) < 4
@@ -164,7 +168,7 @@ def test_an_upscaled_animation_can_be_upscaled_again(tmp_path, suffix):
 def test_a_frame_may_end_in_a_chunk_of_its_own_but_not_be_damaged(tmp_path):
     first, second = (Image.fromarray(np.roll(photo(), step, 1)) for step in (0, 15))
     first.save(path := tmp_path / "a.png", save_all=True, append_images=[second])
-    *start, (name, data), end = read_chunks(path, with_pixels=True)
+    *start, (name, data), end = read_chunks(io.BytesIO(path.read_bytes()), with_pixels=True)
     trailer = (int.from_bytes(data[:4]) + 1).to_bytes(4) + data[-4:]
     content = bytearray().join(pack_chunks([*start, (name, data[:-4]), (name, trailer), end]))
     path.write_bytes(content)
@@ -173,7 +177,7 @@ def test_a_frame_may_end_in_a_chunk_of_its_own_but_not_be_damaged(tmp_path):
     content[-99] ^= 1
     path.write_bytes(content)
     with pytest.raises(ImageError, match="checksum"):
-        read_image(path)
+        run(path)
 
 
 def test_the_still_of_an_animated_png_is_not_a_frame(tmp_path):
@@ -268,3 +272,31 @@ def test_stray_bytes_in_a_jpegs_header_change_nothing(tmp_path, stray):
     source.write_bytes(source.read_bytes().replace(b"\xff\xdb", stray + b"\xff\xdb", 1))
     assert read_image(source)[0] == raster
     assert np.array_equal(read_image(source)[1], pixels)
+
+
+@pytest.mark.parametrize(
+    ("disposal", "third"), [(0, (127, 0, 128, 255)), (1, (0, 0, 0, 0)), (2, (255, 0, 0, 255))]
+)
+def test_a_frame_is_laid_over_the_last_and_then_disposed_of(tmp_path, disposal, third):
+    def frame(number, colour, width, disposal):
+        control = struct.pack(">3I8xHHBB", 2 * number, width, 1, 1, 10, disposal, 1)
+        stream = zlib.compress(b"\0" + bytes(colour) * width)
+        data = (b"fdAT", (2 * number + 1).to_bytes(4) + stream) if number else (b"IDAT", stream)
+        return (b"fcTL", control), data
+
+    chunks = [(b"IHDR", struct.pack(">IIBB3x", 2, 1, 8, 6)), (b"acTL", struct.pack(">II", 3, 0))]
+    chunks += *frame(0, (255, 0, 0, 255), 2, 0), *frame(1, (0, 0, 255, 128), 2, disposal)
+    chunks += *frame(2, (0, 255, 0, 255), 1, 0), (b"IEND", b"")
+    (path := tmp_path / "a.png").write_bytes(b"".join(pack_chunks(chunks)))
+    with open_image(path) as pages:
+        assert pages[2].pixels[:, :].tolist() == [[[0, 255, 0, 255], list(third)]]
+        assert pages[1].pixels[:, :].tolist() == [[[127, 0, 128, 255]] * 2]
+
+
+def test_reading_leaves_the_cache_of_libvips_on_and_no_file_open(tmp_path):
+    for suffix in (".png", ".jpg", ".webp", ".gif"):
+        write_image(source := tmp_path / f"a{suffix}", photo())
+        run(source)
+    gc.collect()
+    assert pyvips.cache_get_max() > 0
+    assert not [each for each in psutil.Process().open_files() if str(tmp_path) in each.path]

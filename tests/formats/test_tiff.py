@@ -1,5 +1,6 @@
 """TIFF in the many ways that programs write it."""
 
+import imagecodecs
 import numpy as np
 import ome_types
 import pytest
@@ -13,7 +14,8 @@ from formats.samples import enlarged, load, mean_error, photo, run
 from srflow.errors import ImageError
 from srflow.formats import open_image, read_image, write_image
 from srflow.formats.pyramid import halve
-from srflow.formats.tiff import writer
+from srflow.formats.tiff import pixels as segments
+from srflow.formats.tiff import storage, writer
 
 
 @pytest.fixture
@@ -161,6 +163,10 @@ def test_an_aperio_slide_gives_its_full_level_and_its_pixel_size(tmp_path):
     result = run(source, "b.tif")
     page, _ = first_page(result.target)
     assert (result.pages, page.resolution, page.resolutionunit) == (1, (40_000, 40_000), 3)
+    assert result.warnings == (
+        "not carried over: its Aperio header, with the objective power",
+        "not carried over: its label picture",
+    )
 
 
 def test_a_pyramid_has_every_halving(source):
@@ -191,7 +197,7 @@ def test_hidden_colour_stays_out_of_a_pyramid(source):
 
 
 def test_a_very_wide_picture_gets_smaller_tiles(source, monkeypatch):
-    monkeypatch.setattr(writer, "_TILE_ROW_BYTES", 128 * 600 * 3)
+    monkeypatch.setattr(storage, "_TILE_ROW_BYTES", 128 * 600 * 3)
     write_image(source, pixels := photo(301, 600), pyramid=True)
     assert first_page(source)[0].tile == (128, 128)
     np.testing.assert_array_equal(tifffile.imread(source, key=1), halve(pixels))
@@ -254,3 +260,76 @@ def test_one_part_of_an_ome_set_is_refused(source):
     tifffile.imwrite(source, photo(), description=f"<OME >{parts}</OME>", metadata=None)
     with pytest.raises(ImageError, match="several files"):
         run(source)
+
+
+def test_another_picture_of_half_the_size_is_a_page(source):
+    with tifffile.TiffWriter(source) as file:
+        for pixels in (photo(64, 96), photo(32, 48)[::-1]):
+            file.write(pixels, tile=(16, 16), metadata=None)
+    assert run(source).pages == 2
+
+
+@pytest.mark.parametrize(
+    ("compression", "is_ycbcr"), [(33003, True), (33004, True), (33005, False)]
+)
+def test_jpeg2000_tiles_have_their_colours(source, compression, is_ycbcr):
+    stored = np.asarray(Image.fromarray(photo(32, 32)).convert("YCbCr" if is_ycbcr else "RGB"))
+    tile = imagecodecs.jpeg2k_encode(stored, codecformat="j2k", reversible=True, mct=False)
+    layout = {"shape": stored.shape, "dtype": "u1", "tile": (32, 32), "photometric": "rgb"}
+    tifffile.imwrite(source, iter([tile]), compression=compression, **layout)
+    assert mean_error(read_image(source)[1], photo(32, 32)) < 1.5
+
+
+@pytest.mark.parametrize("is_huge", [False, True])
+def test_uncompressed_imagej_slices_lie_one_after_another(source, monkeypatch, is_huge):
+    stack = np.stack([photo(bands=1, dtype=np.uint16) // step for step in range(1, 4)])
+    tifffile.imwrite(source, stack, imagej=True)
+    if is_huge:
+        monkeypatch.setattr(writer, "_BIGTIFF_BYTES", 1 << 16)
+    target = run(source, compression=None if is_huge else "none").target
+    with tifffile.TiffFile(target) as file:
+        assert (file.is_bigtiff, len(file.pages)) == (False, 1 if is_huge else 3)
+        start = file.pages.first.dataoffsets[0]
+    assert target.read_bytes()[start:] == b"".join(enlarged(each).tobytes() for each in stack)
+
+
+def test_imagej_gets_only_what_it_can_decode(source):
+    tifffile.imwrite(source, photo(bands=1), imagej=True)
+    assert first_page(run(source).target)[0].predictor == 1
+    with pytest.raises(ImageError, match="ImageJ cannot read zstd"):
+        run(source, "b.tif", compression="zstd")
+
+
+def test_ome_regions_and_significant_bits_stay_true(source):
+    xml = (
+        '<OME xmlns="http://www.openmicroscopy.org/Schemas/OME/2016-06"><Image ID="Image:0">'
+        '<Pixels ID="Pixels:0" DimensionOrder="XYZCT" Type="uint16" SignificantBits="12" '
+        'SizeX="53" SizeY="37" SizeZ="1" SizeC="1" SizeT="1"><TiffData/></Pixels></Image>'
+        '<ROI ID="ROI:0"><Union><Point ID="Shape:0" X="3" Y="4">'
+        '<Transform A00="1" A01="0" A02="5" A10="0" A11="1" A12="6"/></Point></Union></ROI></OME>'
+    )
+    tifffile.imwrite(source, photo(bands=1, dtype=np.uint16) >> 4, description=xml, metadata=None)
+    written = ome_types.from_tiff(run(source).target)
+    [point] = written.rois[0].union
+    assert (point.x, point.y, point.transform.a02, point.transform.a12) == (6, 8, 10, 12)
+    assert written.images[0].pixels.significant_bits == 16
+
+
+def test_a_bilevel_scan_can_stay_bilevel(source):
+    pages = Image.fromarray(photo(bands=1) > 128), Image.fromarray(photo())
+    pages[0].save(source, save_all=True, append_images=pages[1:])
+    result = run(source, compression="group4")
+    scan, expected = load(result.target), enlarged(pages[0].convert("L")) >= 128
+    assert (scan.mode, scan.info["compression"]) == ("1", "group4")
+    np.testing.assert_array_equal(scan, expected)
+    np.testing.assert_array_equal(tifffile.imread(result.target, key=1), enlarged(photo()))
+    assert "others are compressed with deflate" in result.warnings[0]
+
+
+def test_only_the_next_rows_of_a_huge_row_of_tiles_are_kept(source, monkeypatch):
+    monkeypatch.setattr(segments, "_KEPT_BYTES", 20 * 100 * 3)
+    tifffile.imwrite(source, pixels := photo(150, 100), tile=(64, 64), compression="zstd")
+    with open_image(source) as [page]:
+        for top in range(0, 140, 5):
+            np.testing.assert_array_equal(page.pixels[top : top + 9, :], pixels[top : top + 9])
+            assert all(len(rows) <= 20 for _, rows in page.pixels.segments._kept.values())

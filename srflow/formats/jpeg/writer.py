@@ -15,18 +15,21 @@ import imagecodecs
 import numpy as np
 from numpy.typing import NDArray
 
-from srflow.formats import exif
+from srflow.formats import exif, photoshop
+from srflow.formats.jpeg import trailer
 from srflow.formats.jpeg.segments import (
     APP1,
     APP2,
     APP13,
     END,
     FRAMES,
+    ICC,
     INTERVAL,
-    IPTC_RESOURCE,
     JFIF,
+    PHOTOSHOP,
     RESTART,
     START,
+    XMP,
     pack_segment,
     read_segments,
     with_size,
@@ -36,8 +39,6 @@ from srflow.formats.page import Encoding, OutputPage
 from srflow.formats.strips import map_in_order, regroup, rows_per_piece
 
 _MAX_PAYLOAD = 65_533
-_XMP = b"http://ns.adobe.com/xap/1.0/\0"
-_ICC = b"ICC_PROFILE\0"
 #: From this quality on, colour is stored at full resolution, as libvips and Photoshop do.
 _FULL_CHROMA_QUALITY = 90
 
@@ -54,6 +55,7 @@ def write(path: Path, pages: Sequence[OutputPage], encoding: Encoding) -> None:
     with path.open("wb") as file:
         file.write(START)
         file.writelines(_metadata_segments(page.metadata, encoding))
+        index_position = trailer.reserve_index(file, page.metadata.parts)
         for index, piece in enumerate(encoded):
             segments = list(read_segments(io.BytesIO(piece)))
             if index == 0:
@@ -68,6 +70,7 @@ def write(path: Path, pages: Sequence[OutputPage], encoding: Encoding) -> None:
             scan_start = len(START) + sum(4 + len(payload) for _, payload in segments)
             file.write(memoryview(piece)[scan_start : -len(END)])
         file.write(END)
+        trailer.write(file, page.metadata.parts, index_position)
 
 
 def encode(pixels: NDArray[np.uint8], quality: int) -> bytes:
@@ -89,23 +92,26 @@ def chroma_step(bands: int, quality: int) -> int:
 def _metadata_segments(metadata: Metadata, encoding: Encoding) -> Iterator[bytes]:
     if metadata.colour != "cmyk" or metadata.resolution:
         yield pack_segment(JFIF, b"JFIF\0\1\1" + _density(metadata.resolution) + b"\0\0")
-    iptc = metadata.iptc or b""
-    resource = b"Photoshop 3.0\08BIM" + struct.pack(">HHI", IPTC_RESOURCE, 0, len(iptc))
-    for name, marker, prefix, block in (
-        ("EXIF", APP1, exif.PREFIX, metadata.exif),
-        ("XMP", APP1, _XMP, metadata.xmp),
-        ("IPTC", APP13, resource, iptc + bytes(len(iptc) % 2)),
-    ):
+    for name, prefix, block in (("EXIF", exif.PREFIX, metadata.exif), ("XMP", XMP, metadata.xmp)):
         if block and len(prefix + block) > _MAX_PAYLOAD:
             encoding.warn(f"its {name} block is too large for JPEG; TIFF would keep it")
         elif block:
-            yield pack_segment(marker, prefix + block)
-    if icc := metadata.icc:
-        room = _MAX_PAYLOAD - len(_ICC) - 2
-        parts = [icc[start : start + room] for start in range(0, len(icc), room)]
-        for number, part in enumerate(parts, 1):
-            yield pack_segment(APP2, _ICC + bytes((number, len(parts))) + part)
-    yield from (pack_segment(*segment) for segment in metadata.jpeg_segments)
+            yield pack_segment(APP1, prefix + block)
+    pieces = _split(metadata.icc or b"", len(ICC) + 2)
+    if len(pieces) > 0xFF:
+        encoding.warn("its ICC profile is too large for JPEG; TIFF would keep it")
+        pieces = []
+    for number, piece in enumerate(pieces, 1):
+        yield pack_segment(APP2, ICC + bytes((number, len(pieces))) + piece)
+    iptc = photoshop.pack_iptc(metadata.iptc) if metadata.iptc else b""
+    for piece in _split(iptc + (metadata.photoshop or b""), len(PHOTOSHOP)):
+        yield pack_segment(APP13, PHOTOSHOP + piece)
+    yield from (pack_segment(p.key, p.data) for p in metadata.parts if isinstance(p.key, int))
+
+
+def _split(block: bytes, prefix_bytes: int) -> list[bytes]:
+    room = _MAX_PAYLOAD - prefix_bytes
+    return [block[start : start + room] for start in range(0, len(block), room)]
 
 
 def _density(resolution: Resolution | None) -> bytes:

@@ -3,7 +3,7 @@
 import os
 import struct
 from collections.abc import Iterable, Iterator
-from pathlib import Path
+from typing import BinaryIO
 
 from isal import isal_zlib
 
@@ -15,27 +15,27 @@ Chunk = tuple[bytes, bytes]
 
 XMP_KEYWORD = b"XML:com.adobe.xmp\0"
 CM_PER_METRE = 100
+PIXELS = (b"IDAT", b"fdAT")
 
 _SIGNATURE = b"\x89PNG\r\n\x1a\n"
-_PIXELS = (b"IDAT", b"fdAT")
 
 
-def read_chunks(path: Path, *, with_pixels: bool = False) -> Iterator[Chunk]:
+def read_chunks(file: BinaryIO, *, with_pixels: bool = False) -> Iterator[Chunk]:
     """Yield every chunk. The data of those with pixels is either checked or left out."""
-    with path.open("rb") as file:
-        file.seek(len(_SIGNATURE))
-        name = b""
-        while name != b"IEND":
-            start = file.read(8)
-            length, name = int.from_bytes(start[:4]), start[4:]
-            if len(name) < 4 or not name.isalpha():
-                raise ImageError(CUT_SHORT)
-            data = file.read(length) if with_pixels or name not in _PIXELS else b""
-            file.seek(length - len(data), os.SEEK_CUR)
-            stated = file.read(4)
-            if with_pixels and name in (*_PIXELS, b"fcTL") and stated != _checksum(name, data):
-                raise ImageError("the file is damaged: a frame's checksum is wrong")
-            yield name, data
+    size = file.seek(0, os.SEEK_END)
+    file.seek(len(_SIGNATURE))
+    name = b""
+    while name != b"IEND":
+        start = file.read(8)
+        length, name = int.from_bytes(start[:4]), start[4:]
+        if len(name) < 4 or not name.isalpha() or length > size:
+            raise ImageError(CUT_SHORT)
+        data = file.read(length) if with_pixels or name not in PIXELS else b""
+        file.seek(length - len(data), os.SEEK_CUR)
+        stated = file.read(4)
+        if with_pixels and name in (*PIXELS, b"fcTL") and stated != _checksum(name, data):
+            raise ImageError("the file is damaged: a frame's checksum is wrong")
+        yield name, data
 
 
 def pack_chunks(chunks: Iterable[Chunk]) -> Iterator[bytes]:

@@ -1,46 +1,107 @@
-"""Read PNG: a still through libvips, and an animation through libpng."""
+"""Read PNG: a still through libvips, and the frames of an animation through libpng."""
 
-import itertools
 import struct
-from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import replace
-from functools import cache, partial
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from isal import isal_zlib
 from numpy.typing import NDArray
 
-from srflow.formats.metadata import PNG_COLOUR_CHUNKS, Metadata, Resolution
-from srflow.formats.page import DecodedOnDemand, Page
-from srflow.formats.png.chunks import CM_PER_METRE, XMP_KEYWORD, Chunk, pack_chunks, read_chunks
-from srflow.raster import Raster
+from srflow.formats.depth import Depth, depth_of, narrow
+from srflow.formats.metadata import Metadata, Resolution
+from srflow.formats.page import Page
+from srflow.formats.parts import Part, printable, trailer_parts
+from srflow.formats.png.chunks import CM_PER_METRE, PIXELS, XMP_KEYWORD, read_chunks
+from srflow.formats.sidecars import sidecars
+from srflow.raster import Pixels
 
-_CARRIED_CHUNKS = (*PNG_COLOUR_CHUNKS, b"tEXt", b"zTXt", b"iTXt")
+#: The decoder or `Metadata` takes these.
+_READ = (*PIXELS, b"IHDR", b"PLTE", b"tRNS", b"IEND", b"iCCP", b"pHYs", b"eXIf", b"cICP")
+_ANIMATION = (b"acTL", b"fcTL")
+#: Hints on the old pixels and on how they were stored.
+_DISPENSABLE = (b"sBIT", b"bKGD", b"hIST", b"sPLT", b"tIME", b"iDOT")
+_TEXTS = (b"tEXt", b"zTXt", b"iTXt")
+#: Text that only says what wrote the file, and when.
+_SIGNATURES = (b"Software\0", b"date:")
+#: What the numbers of a colour chunk are for sRGB, in units of 0.00001.
+_SRGB = {b"gAMA": (45455,), b"cHRM": (31270, 32900, 64000, 33000, 30000, 60000, 15000, 6000)}
+_NEAR_ENOUGH = 1000
+_GREY = 0
 
 
 def read(path: Path, resources: ExitStack) -> list[Page]:
     """Describe a PNG file, with a page for each frame."""
     from srflow.formats import vips
 
-    chunks = list(read_chunks(path))
+    with path.open("rb") as file:
+        chunks = list(read_chunks(file))
+        trailer = trailer_parts(file, file.tell())
     named = dict(chunks)
     reopen = partial(vips.load, "pngload", path, fail_on="error")
     image = reopen()
-    raster = vips.raster_of(image)
+    raster, icc = vips.raster_of(image), vips.get(image, "icc-profile-data")
+    is_overruled = bool(icc) or b"sRGB" in named or b"cICP" in named
+    parts = (_part(name, data, is_overruled) for name, data in chunks)
+    bits, colour_type = named[b"IHDR"][8:10]
     metadata = Metadata(
-        icc=vips.get(image, "icc-profile-data"),
+        depth=Depth(1) if (bits, colour_type) == (1, _GREY) else None,
+        icc=icc,
         xmp=next((_xmp_of(data) for name, data in chunks if _is_xmp(name, data)), None),
         resolution=_resolution(named[b"pHYs"]) if b"pHYs" in named else None,
-        png_chunks=tuple(c for c in chunks if c[0] in _CARRIED_CHUNKS and not _is_xmp(*c)),
+        parts=(*filter(None, parts), *trailer),
     ).with_exif(named.get(b"eXIf"))
+    if b"iCCP" in named and not icc:
+        metadata = metadata.with_parts([Part("invalid ICC profile")])
+    if b"cICP" in named:
+        metadata = metadata.with_colour_codes(*named[b"cICP"][:2])
     if b"acTL" in named:
-        return _read_frames(path, chunks, raster, metadata)
+        from srflow.formats.png.animation import read_frames
+
+        return read_frames(resources.enter_context(path.open("rb")), chunks, raster, metadata)
     pixels = vips.SequentialPixels(image, reopen)
     resources.callback(pixels.close)
     held = raster.height * raster.width if vips.get(image, "interlaced") else 0
-    return [Page(raster, pixels, metadata, held)]
+    page = Page(raster, pixels, metadata, held)
+    is_altered = colour_type == _GREY and (bits < 8 or b"tRNS" in named)
+    return [
+        _as_measurement(page, bits, named.get(b"tRNS")) if is_altered and sidecars(path) else page
+    ]
+
+
+@dataclass(frozen=True)
+class _StoredGrey:
+    shown: Pixels
+    depth: Depth
+
+    def __getitem__(self, window: tuple[slice, slice]) -> NDArray[Any]:
+        return narrow(self.shown[window][..., :1], self.depth.largest)
+
+
+def _as_measurement(page: Page, bits: int, key: bytes | None) -> Page:
+    """Undo what is done for a picture. In a map, the transparent level is the no-data value."""
+    raster = replace(page.raster, bands=1, alpha=None, nodata=int.from_bytes(key) if key else None)
+    metadata = replace(page.metadata, depth=depth_of(raster, bits, is_data=True))
+    return Page(raster, _StoredGrey(page.pixels, Depth(bits)), metadata, page.held_pixels)
+
+
+def _part(name: bytes, data: bytes, is_overruled: bool) -> Part | None:
+    """Account for a chunk. A profile or the like overrules the chunks for gamma and primaries."""
+    if name in (*_READ, *_ANIMATION, *_DISPENSABLE) or _is_xmp(name, data):
+        return None
+    if name in _TEXTS:
+        title = "" if data.startswith(_SIGNATURES) else f"text '{printable(data)}'"
+        return Part(title, "PNG", name, data)
+    if name in (b"mDCV", b"cLLI"):
+        return Part("HDR light levels", "PNG", name, data, "colour")
+    if name in (*_SRGB, b"sRGB"):
+        pairs = zip(_SRGB.get(name, ()), range(0, len(data), 4), strict=False)
+        is_usual = all(abs(int.from_bytes(data[at : at + 4]) - n) < _NEAR_ENOUGH for n, at in pairs)
+        title = "" if is_overruled or is_usual else "gamma or colour space"
+        return Part(title, "PNG", name, data, "colour")
+    return Part(f"'{name.decode()}' chunk")
 
 
 def _is_xmp(name: bytes, data: bytes) -> bool:
@@ -62,38 +123,3 @@ def _resolution(data: bytes) -> Resolution | None:
     if all(abs(each / 0.0254 - density) < 1 for each, density in zip(dpi, (x, y), strict=True)):
         return Resolution.from_tags(dpi[0], dpi[1], 2)
     return Resolution.from_tags(x / CM_PER_METRE, y / CM_PER_METRE, 3)
-
-
-def _read_frames(path: Path, chunks: list[Chunk], raster: Raster, metadata: Metadata) -> list[Page]:
-    import imagecodecs
-
-    controls = [data for name, data in chunks if name == b"fcTL"]
-    (loops,) = struct.unpack_from(">4xI", dict(chunks)[b"acTL"])
-
-    @cache
-    def frames() -> NDArray[Any]:
-        parts = pack_chunks(_one_chunk_a_frame(read_chunks(path, with_pixels=True)))
-        # A still for older viewers may precede the frames.
-        return imagecodecs.apng_decode(b"".join(parts)).reshape(-1, *raster.shape)
-
-    def frame(index: int) -> Page:
-        numerator, denominator = struct.unpack_from(">HH", controls[index], 20)
-        delay = round(1000 * numerator / (denominator or 100))
-        return Page(
-            raster,
-            DecodedOnDemand(lambda: frames()[index - len(controls)]),
-            replace(metadata, delay=delay, loops=loops),
-            held_pixels=len(controls) * raster.height * raster.width,
-        )
-
-    return [frame(index) for index in range(len(controls))]
-
-
-def _one_chunk_a_frame(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
-    """Join each frame's data, since libpng refuses a chunk that holds only the stream's end."""
-    sequence = (number.to_bytes(4) for number in itertools.count())
-    for name, group in itertools.groupby(chunks, key=lambda chunk: chunk[0]):
-        if name in (b"fcTL", b"fdAT"):
-            yield name, b"".join([next(sequence), *(data[4:] for _, data in group)])
-        else:
-            yield from group

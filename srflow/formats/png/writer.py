@@ -20,6 +20,7 @@ from srflow.formats.strips import map_in_order, regroup, rows_per_piece
 
 _COLOUR_TYPES = {1: 0, 2: 4, 3: 2, 4: 6}
 _FILTER_SUB, _FILTER_UP = 1, 2
+_FULL_RANGE_RGB = b"\0\1"
 _ZLIB_HEADER, _FINAL_BLOCK = b"\x78\x01", b"\x03\x00"
 
 
@@ -44,8 +45,12 @@ def _header(pages: Sequence[OutputPage]) -> Iterator[Chunk]:
         yield b"eXIf", metadata.exif
     if metadata.xmp:
         yield b"iTXt", XMP_KEYWORD + bytes(4) + metadata.xmp
-    yield from metadata.png_chunks
-    if metadata.software and not any(d.startswith(b"Software\0") for _, d in metadata.png_chunks):
+    if metadata.colour_codes:
+        yield b"cICP", bytes(metadata.colour_codes) + _FULL_RANGE_RGB
+    yield from ((part.key, part.data) for part in metadata.parts)
+    if metadata.software and not any(
+        part.data.startswith(b"Software\0") for part in metadata.parts
+    ):
         yield b"tEXt", b"Software\0" + metadata.software.encode("latin-1", "replace")
     if len(pages) > 1:
         yield b"acTL", struct.pack(">II", len(pages), metadata.loops)

@@ -13,9 +13,16 @@ from srflow.formats.page import decoding
 from srflow.formats.strips import map_in_order
 from srflow.formats.tiff.tags import read_nodata
 
+JPEG2000 = (33003, 33004, 33005, 34712)
+
+#: Aperio and libvips store YCbCr under these compressions, whatever the other tags say.
+_JPEG2000_YCBCR = (33003, 33004)
+_RGB_OF_YCBCR = np.array([[1, 1, 1], [0, -0.344136, 1.772], [1.402, -0.714136, 0]], np.float32)
 _ROWS_PER_PLAIN_SEGMENT = 64
 #: A smaller segment decodes faster than it passes to another thread.
 _PARALLEL_PIXELS = 128 * 128
+#: Of a row of tiles that is larger than this, only the next rows are kept for the next window.
+_KEPT_BYTES = 256 << 20
 
 
 class _Place(NamedTuple):
@@ -35,7 +42,7 @@ class Segments:
 
     def __init__(self, file: tifffile.TiffFile) -> None:
         self._handle, self._seeking = file.filehandle, threading.Lock()
-        self._kept: dict[_Place, NDArray[Any]] = {}
+        self._kept: dict[_Place, tuple[int, NDArray[Any]]] = {}
 
     def read(
         self, page: tifffile.TiffPage, shift: int, rows: range, columns: range, threads: int = 1
@@ -51,17 +58,24 @@ class Segments:
         self._kept = {}
         window = np.empty((len(rows), len(columns), planes * samples), page.dtype)
 
+        affordable = _KEPT_BYTES // max(window[:1].nbytes, 1) if page.is_tiled else height
+
         def fill(place: _Place) -> None:
+            top, left = place.row * height - rows.start, place.column * width - columns.start
+            first, stop = max(0, -top), min(height, len(rows) - top)
+            skipped, segment = known.pop(place, (height, window[:0]))
             with decoding():
-                segment = known.pop(place) if place in known else self._decode(page, shift, place)
-                top, left = place.row * height - rows.start, place.column * width - columns.start
+                if not skipped <= first < stop <= skipped + len(segment):
+                    skipped, segment = 0, self._decode(page, shift, place)
                 window[
-                    max(0, top) : top + height,
+                    top + first : top + stop,
                     max(0, left) : left + width,
                     place.plane * samples : (place.plane + 1) * samples,
-                ] = segment[max(0, -top) : len(rows) - top, max(0, -left) : len(columns) - left]
+                ] = segment[first - skipped : stop - skipped, max(0, -left) : len(columns) - left]
             if top + height >= len(rows):  # Windows move down, so the others are done with.
-                self._kept[place] = segment
+                if len(segment) > affordable:
+                    skipped, segment = first, segment[first - skipped :][:affordable].copy()
+                self._kept[place] = skipped, segment
 
         is_worth_threads = len(places) - len(known) > 1 and height * width >= _PARALLEL_PIXELS
         list(map_in_order(fill, places, threads if is_worth_threads else 1))
@@ -85,7 +99,7 @@ class Segments:
         data = self._bytes(page.dataoffsets[index], page.databytecounts[index])
         segment, _, _ = page.decode(data, index, jpegtables=page.jpegtables)
         assert segment is not None
-        return np.asarray(segment[0])
+        return _to_rgb(segment[0]) if _holds_ycbcr(page, data) else np.asarray(segment[0])
 
     def _bytes(self, offset: int, count: int) -> bytes:
         with self._seeking:
@@ -105,3 +119,22 @@ def segment_size(page: tifffile.TiffPage) -> tuple[int, int]:
 def _is_plain(page: tifffile.TiffPage) -> bool:
     """Tell whether rows can be read where they lie, even if the file calls them one huge strip."""
     return page.is_final and not page.is_tiled
+
+
+def _holds_ycbcr(page: tifffile.TiffPage, data: bytes) -> bool:
+    """Tell whether a JPEG 2000 tile decodes to YCbCr, which tifffile leaves as it is."""
+    # The decoder converts a tile whose boxes name its colour space, or whose chroma is subsampled.
+    is_bare_and_full = data.startswith(b"\xff\x4f") and data[46:48] == b"\1\1"
+    if page.compression not in JPEG2000 or page.shaped[-1] != 3 or not is_bare_and_full:
+        return False
+    is_usual = page.compression in _JPEG2000_YCBCR and "Bio-Formats" not in page.software
+    photometric = tifffile.PHOTOMETRIC
+    return page.photometric == photometric.YCBCR or (
+        is_usual and page.photometric == photometric.RGB
+    )
+
+
+def _to_rgb(ycbcr: NDArray[Any]) -> NDArray[Any]:
+    white = np.iinfo(ycbcr.dtype).max
+    centred = ycbcr - np.array([0, 1, 1], np.float32) * ((white + 1) // 2)
+    return np.asarray(np.rint(np.clip(centred @ _RGB_OF_YCBCR, 0, white)), ycbcr.dtype)

@@ -12,11 +12,14 @@ from numpy.typing import NDArray
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TIFF, TiffFile, TiffPage
 
 from srflow.errors import ImageError
+from srflow.formats.depth import Depth, depth_of, stretch
+from srflow.formats.jpeg.segments import luma_table, read_segments
+from srflow.formats.masks import with_mask
 from srflow.formats.metadata import Metadata
 from srflow.formats.page import DecodedOnDemand, Page
 from srflow.formats.tiff import tags
-from srflow.formats.tiff.layout import Plane, find_planes
-from srflow.formats.tiff.pixels import Segments, segment_size
+from srflow.formats.tiff.layout import Plane, count_unwritten, find_planes
+from srflow.formats.tiff.pixels import JPEG2000, Segments, segment_size
 from srflow.raster import Raster
 
 _GREY = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE)
@@ -35,46 +38,51 @@ def read(path: Path, resources: ExitStack) -> list[Page]:
     """Describe a TIFF file's full-size pages."""
     # tifffile would stand in for ScanImage's directories with guesses that lack their tags.
     file = resources.enter_context(TiffFile(path, is_scanimage=False))
-    segments = Segments(file)
-    return [_describe(path, plane, segments) for plane in find_planes(file)]
+    segments, mask_segments = Segments(file), Segments(file)
+    pages = []
+    for plane in find_planes(file):
+        page = _describe(path, plane, segments)
+        pages.append(
+            with_mask(page, _describe_mask(plane.mask, mask_segments)) if plane.mask else page
+        )
+    return pages
 
 
 @dataclass
 class _TiffPixels:
     plane: Plane
     segments: Segments
-    expands_palette: bool
+    expands_palette: bool = False
+    depth: Depth | None = None
     threads: int = 1
 
     def __getitem__(self, window: tuple[slice, slice]) -> NDArray[Any]:
-        page, shift, mask = self.plane
-        rows, columns = range(page.imagelength)[window[0]], range(page.imagewidth)[window[1]]
-        pixels = self._interpret(self.segments.read(page, shift, rows, columns, self.threads))
-        if mask is None:
-            return pixels
-        valid = Segments(page.parent).read(mask, 0, rows, columns) > 0
-        return np.dstack((pixels, valid * pixels.dtype.type(255)))
-
-    def _interpret(self, samples: NDArray[Any]) -> NDArray[Any]:
         page = self.plane.page
+        rows, columns = range(page.imagelength)[window[0]], range(page.imagewidth)[window[1]]
+        samples = self.segments.read(page, self.plane.shift, rows, columns, self.threads)
         if samples.dtype == bool:
             samples = samples.view(np.uint8)
         if self.expands_palette:
             return np.dstack((_palette(page)[samples[..., 0]], samples[..., 1:]))
         if page.photometric == PHOTOMETRIC.MINISWHITE and samples.dtype.kind == "u":
-            samples[..., 0] = _white(page) - samples[..., 0]
+            samples[..., 0] = Depth(_bits(page)).largest - samples[..., 0]
         if page.photometric == PHOTOMETRIC.CIELAB:
             samples[..., 1:3] ^= 1 << (8 * samples.itemsize - 1)
-        if _white(page) < 255 and page.photometric != PHOTOMETRIC.PALETTE:
-            samples *= 255 // _white(page)
+        if self.depth and not self.depth.is_measured:
+            return stretch(samples, self.depth.largest)
         return samples
 
 
 def _describe(path: Path, plane: Plane, segments: Segments) -> Page:
     page = plane.page
     _check_supported(page)
-    metadata = replace(tags.read_metadata(page), lossy=page.compression in _LOSSY)
-    if page.photometric == PHOTOMETRIC.YCBCR and page.compression not in _DECODED_TO_RGB:
+    metadata = tags.read_metadata(page).with_parts(plane.parts)
+    metadata = replace(metadata, lossy=page.compression in _LOSSY, has_levels=bool(plane.levels))
+    if count := count_unwritten(page):
+        unwritten = f"{count:,} of its tiles or strips were never written, and come out black"
+        metadata = replace(metadata, warnings=(*metadata.warnings, unwritten))
+    is_converted = page.compression in (*_DECODED_TO_RGB, *JPEG2000)
+    if page.photometric == PHOTOMETRIC.YCBCR and not is_converted:
         return _describe_through_libtiff(path, page, metadata)
 
     assert page.dtype is not None
@@ -91,22 +99,30 @@ def _describe(path: Path, plane: Plane, segments: Segments) -> Page:
     elif page.photometric == PHOTOMETRIC.MINISWHITE and page.dtype.kind in "if":
         metadata = replace(metadata, colour="negative")
 
-    alpha = _alpha(page)
-    if plane.mask and (alpha or page.bitspersample != 8 or keeps_palette):
-        plane = plane._replace(mask=None)
-        metadata = replace(metadata, warnings=(*metadata.warnings, "its mask is not carried over"))
     raster = Raster(
         page.imagelength,
         page.imagewidth,
-        page.samplesperpixel + 2 * expands + bool(plane.mask),
+        page.samplesperpixel + 2 * expands,
         np.dtype(np.uint8 if expands or page.dtype == bool else page.dtype),
         rgb=expands or (page.photometric in _RGB and page.samplesperpixel >= 3),
-        alpha="straight" if plane.mask else alpha,
+        alpha=_alpha(page),
         nodata=None if expands else tags.read_nodata(page),
         jpeg_table=_jpeg_table(page) if page.compression in _DECODED_TO_RGB else None,
     )
+    is_instrument = page.is_geotiff or (
+        _bits(page) > 1 and (page.parent.is_imagej or page.parent.is_ome)
+    )
+    depth = (
+        None if expands else depth_of(raster, _bits(page), is_data=is_instrument or keeps_palette)
+    )
     height, width = segment_size(page)
-    return Page(raster, _TiffPixels(plane, segments, expands), metadata, height * width)
+    pixels = _TiffPixels(plane, segments, expands, depth)
+    return Page(raster, pixels, replace(metadata, depth=depth), height * width)
+
+
+def _describe_mask(page: TiffPage, segments: Segments) -> Page:
+    raster = Raster(page.imagelength, page.imagewidth, 1, np.dtype(np.uint8))
+    return Page(raster, _TiffPixels(Plane(page), segments))
 
 
 def _check_supported(page: TiffPage) -> None:
@@ -145,9 +161,9 @@ def _alpha(page: TiffPage) -> _Alpha | None:
     return "straight" if is_untagged_rgba and not page.is_geotiff else None  # As OpenCV writes it.
 
 
-def _white(page: TiffPage) -> int:
+def _bits(page: TiffPage) -> int:
     # tifffile itself widens samples of mixed depths, such as 5, 6 and 5 bits.
-    return (1 << page.bitspersample) - 1 if isinstance(page.bitspersample, int) else 255
+    return page.bitspersample if isinstance(page.bitspersample, int) else 8
 
 
 def _palette(page: TiffPage) -> NDArray[np.uint8]:
@@ -158,13 +174,12 @@ def _palette(page: TiffPage) -> NDArray[np.uint8]:
 
 def _jpeg_table(page: TiffPage) -> tuple[int, ...] | None:
     """Read the luma quantisation table from the shared tables and the first tile's header."""
-    from srflow.formats.jpeg.reader import luma_table, read_header
-
     index = next((index for index, count in enumerate(page.databytecounts) if count), 0)
     page.parent.filehandle.seek(page.dataoffsets[index])
     tile = page.parent.filehandle.read(min(page.databytecounts[index], 1 << 16))
     try:
-        header = read_header(io.BytesIO((page.jpegtables or tile[:4])[:-2] + tile[2:]))
-    except (SyntaxError, ImageError):  # Pillow knows only 8-bit JPEG, and a sparse file has none.
+        return luma_table(
+            [*read_segments(io.BytesIO((page.jpegtables or tile[:4])[:-2] + tile[2:]))]
+        )
+    except ImageError:  # A sparse file may have no tile at all.
         return None
-    return luma_table(header)

@@ -1,6 +1,7 @@
-"""Translate between TIFF tags and `Metadata`."""
+"""Account for a page's tags, and translate them into `Metadata`."""
 
 import re
+import struct
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -8,16 +9,35 @@ from typing import Any
 
 import numpy as np
 import tifffile
-from tifffile import TiffPage
+from tifffile import TiffPage, TiffTag
 
-from srflow.errors import ImageError
-from srflow.formats import exif, geo
-from srflow.formats.descriptions import is_imagej, is_ome
+from srflow.formats import exif, geo, photoshop
+from srflow.formats.descriptions import is_imagej, is_ome, is_structured, shape_record
 from srflow.formats.metadata import Metadata, Resolution
-from srflow.formats.page import OutputPage
-from srflow.formats.tiff.directories import Tag, with_exif_of
+from srflow.formats.parts import Part, media, printable
+from srflow.formats.tiff import exif_tags
+from srflow.formats.tiff.fields import Field
 
-_XMP, _IPTC, _NODATA = 700, 33723, 42113
+XMP, IPTC, PHOTOSHOP, ICC, NODATA = 700, 33723, 34377, 34675, 42113
+
+#: These describe how the pixels are stored, or are written anew.
+# fmt: off
+_STRUCTURE = (
+    254, 255, 256, 257, 258, 259, 262, 263, 266, 270, 273, 274, 277, 278, 279, 280, 281, 282, 283,
+    284, 288, 289, 292, 293, 296, 305, 317, 320, 322, 323, 324, 325, 326, 327, 328, 330, 338, 339,
+    340, 341, 347, *range(512, 522), 529, 530, 531, 532, 32995, 32996, 32997, 32998, 50674, 50838,
+    50839,
+)
+# fmt: on
+_READ = frozenset(
+    (*_STRUCTURE, XMP, IPTC, PHOTOSHOP, ICC, NODATA, *geo.TAG_TYPES, *exif_tags.CODES)
+)
+#: These stay true at any size: a page's number and position, and its inks.
+_CARRIED = {
+    **dict.fromkeys((286, 287, 297), ""),
+    **dict.fromkeys((332, 333, 334, 337), "inks"),
+}
+_WITH_TEXT = (333, 337)
 _IMAGEJ_KEPT = ("Info", "Labels", "Ranges", "LUTs", "Properties")
 _MICRONS_PER_CM = 10_000
 
@@ -27,50 +47,37 @@ def read_metadata(page: TiffPage) -> Metadata:
     orientation = page.tags.valueof(exif.ORIENTATION, 1)
     metadata = Metadata(
         extra_samples=page.extrasamples,
-        icc=page.iccprofile,
-        xmp=_raw(page, _XMP),
-        iptc=_raw(page, _IPTC),
+        icc=_raw(page, ICC),
+        xmp=_raw(page, XMP),
+        iptc=_raw(page, IPTC),
         orientation=int(orientation) if orientation in range(1, 9) else 1,
         resolution=_read_resolution(page),
         georeference=read_georeference(page),
         description=page.description or None,
+        parts=tuple(_parts(page)),
     )
-    metadata = with_exif_of(page, metadata)
+    metadata = photoshop.with_resources(metadata, _raw(page, PHOTOSHOP) or b"")
+    metadata = exif_tags.with_exif_of(page, metadata)
     if page.is_svs:  # Its description would have other programs look for Aperio's layout.
         microns = re.search(r"\bMPP = ([\d.]+)", page.description)
         density = _MICRONS_PER_CM / float(microns[1]) if microns else 0
-        return replace(
-            metadata, description=None, resolution=Resolution.from_tags(density, density, 3)
-        )
+        resolution = Resolution.from_tags(density, density, 3)
+        lost = Part("Aperio header, with the objective power")
+        return replace(metadata, description=None, resolution=resolution).with_parts([lost])
     if page.is_imagej and page.index == 0:
         return _with_imagej(metadata, page.parent.imagej_metadata or {})
     if is_ome(page.description):
-        return replace(metadata, description=_self_contained_ome(page.description))
+        from srflow.formats import ome
+
+        return replace(metadata, description=ome.self_contained(page.description))
     return metadata
 
 
 def read_nodata(page: TiffPage) -> float | None:
     """Read GDAL's marker of holes."""
     with suppress(ValueError):
-        return float(page.tags.valueof(_NODATA, "").replace(",", "."))
+        return float(page.tags.valueof(NODATA, "").replace(",", "."))
     return None
-
-
-def extra_tags(page: OutputPage) -> Iterator[Tag]:
-    """Yield the tags for which tifffile has no argument."""
-    metadata = page.metadata
-    if metadata.orientation != 1:
-        yield exif.ORIENTATION, "H", 1, metadata.orientation, False
-    for code, block in ((_XMP, metadata.xmp), (_IPTC, metadata.iptc)):
-        if block:
-            yield code, "B", len(block), block, False
-    if page.raster.nodata is not None:
-        yield _NODATA, "s", 0, f"{page.raster.nodata:.17g}", False
-    for code, value in metadata.georeference.tags.items() if metadata.georeference else ():
-        data = value.encode() if isinstance(value, str) else value
-        yield code, geo.TAG_TYPES[code], len(data), data, False
-    if metadata.imagej:
-        yield from tifffile.imagej_metadata_tag(metadata.imagej, "<")
 
 
 def read_georeference(page: TiffPage) -> geo.Georeference | None:
@@ -103,14 +110,37 @@ def _read_resolution(page: TiffPage) -> Resolution | None:
 
 def _with_imagej(metadata: Metadata, settings: dict[str, Any]) -> Metadata:
     kept = {key: settings[key] for key in _IMAGEJ_KEPT if key in settings}
-    has_drawings = "ROI" in settings or "Overlays" in settings
-    warnings = ("its ImageJ selections and overlays are not carried over",) if has_drawings else ()
-    return replace(metadata, imagej=kept, warnings=metadata.warnings + warnings)
+    parts = [media("ImageJ selections and overlays")] * bool({"ROI", "Overlays"} & settings.keys())
+    return replace(metadata, imagej=kept).with_parts(
+        parts + [media("ImageJ plot")] * ("Plot" in settings)
+    )
 
 
-def _self_contained_ome(xml: str) -> str:
-    """Drop the references by which OME-XML names its own file, since the output is another."""
-    references = re.compile(r"<(?:\w+:)?UUID\b[^>]*>([^<]*)</(?:\w+:)?UUID>")
-    if len(set(references.findall(xml))) > 1 or "BinaryOnly" in xml:
-        raise ImageError("it is one part of an OME-TIFF in several files; save that as one file")
-    return re.sub(r"""\sUUID=["'][^"']*["']""", "", references.sub("", xml), count=1)
+def _parts(page: TiffPage) -> Iterator[Part]:
+    tags = page.tags.values()
+    for tag in tags:
+        if tag.code in _CARRIED:
+            name = _CARRIED[tag.code] if tag.code != 332 or tag.value != 1 else ""
+            role: Any = "text" if tag.code in _WITH_TEXT else "colour"
+            yield Part(name, "TIFF", tag.code, _field(page, tag), role)
+        elif tag.code not in _READ:
+            yield Part(f"tag {printable(tag.name)}")
+    if page.description1:
+        yield Part("second description")
+    text = page.description
+    is_long = len(text) > exif_tags.LONGEST_CAPTION and not (page.is_svs or is_structured(text))
+    if is_long or shape_record(text).keys() - {"shape", "axes", "truncated"}:
+        yield Part("description", "TIFF")
+    page.parent.filehandle.seek(page.offset)
+    layout = page.parent.tiff
+    (stated,) = struct.unpack(layout.tagnoformat, page.parent.filehandle.read(layout.tagnosize))
+    if stated > len(tags):  # tifffile only logs that it passes over these.
+        yield media("unreadable tags")
+
+
+def _field(page: TiffPage, tag: TiffTag) -> Field:
+    unit = np.dtype(
+        page.parent.byteorder + tifffile.TIFF.DATA_FORMATS[tag.dtype][-1].replace("s", "B")
+    )
+    values = np.frombuffer(_raw(page, tag.code) or b"", unit)
+    return Field(int(tag.dtype), tag.count, values.astype(unit.newbyteorder("<")).tobytes())

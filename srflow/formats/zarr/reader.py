@@ -14,10 +14,13 @@ from tifffile import OmeXml
 from srflow.errors import ImageError
 from srflow.formats.metadata import Metadata, Resolution
 from srflow.formats.page import Page, decoding
+from srflow.formats.parts import Part, media, printable
 from srflow.formats.zarr.stack import UNITS, Place, Span, Stack, all_places
 from srflow.formats.zarr.store import RGB
 from srflow.raster import Raster
 
+_VERSIONS = ("0.1", "0.2", "0.3", "0.4", "0.5")
+_KNOWN_ATTRIBUTES = {"ome", "srflow", "multiscales", "omero", "version", "_creator"}
 _MOST_PAGES = 1_000_000
 #: Chunks that span several pages are decoded once for all of them, if that takes no more than this.
 _SLAB_BYTES = 256 << 20
@@ -31,6 +34,8 @@ def read(path: Path, resources: ExitStack) -> list[Page]:
     """Describe a page for each time point, depth and channel, or for each RGB triple."""
     group, ome = _find_image(path)
     multiscale = ome["multiscales"][0]
+    if (version := ome.get("version") or multiscale.get("version", "0.4")) not in _VERSIONS:
+        raise ImageError(f"it is OME-Zarr {printable(str(version))}, but srflow reads 0.1 to 0.5")
     array = group[multiscale["datasets"][0]["path"]]
     assert isinstance(array, zarr.Array)
     axes = _axes(multiscale, array.ndim)
@@ -55,12 +60,18 @@ def read(path: Path, resources: ExitStack) -> list[Page]:
         names if all(names) and len(names) == counts["c"] else (),
         ome.get("omero"),
     )
+    unknown = {*group.attrs, *ome} - _KNOWN_ATTRIBUTES
     metadata = Metadata(
         colour=meaning.get("colour"),
         classes=meaning.get("classes") or "image-label" in ome,
         resolution=_resolution(stack, raster),
         stack=stack,
-        warnings=("its label images are not carried over",) if "labels" in group else (),
+        has_levels=len(multiscale["datasets"]) > 1,
+        parts=(
+            *[media("label images")] * ("labels" in group),
+            *[media("second image")] * (len(ome["multiscales"]) > 1),
+            *(Part(f"attribute '{printable(key)}'") for key in sorted(unknown)),
+        ),
     )
     first = replace(metadata, description=_ome_xml(stack, raster))
     chunks = _Chunks(array, list(axes))

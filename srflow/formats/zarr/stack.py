@@ -4,8 +4,8 @@ import itertools
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self
 from xml.etree import ElementTree
 
 from srflow.errors import ImageError
@@ -87,6 +87,10 @@ class Stack:
     spans: dict[str, Span] = field(default_factory=dict)
     channel_names: Sequence[str] = ()
     omero: dict[str, Any] | None = None
+
+    def stripped(self) -> Self:
+        """Drop the channels' names, and the settings for display that repeat them."""
+        return replace(self, channel_names=(), omero=None)
 
     @property
     def counts(self) -> Place:

@@ -1,13 +1,20 @@
 """Read HEIC, if the extra with its patented codec is installed."""
 
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from srflow.errors import ImageError
+from srflow.formats.boxes import find_box
+from srflow.formats.depth import Depth, stretch
+from srflow.formats.heif.items import Container
 from srflow.formats.metadata import Metadata
 from srflow.formats.page import DecodedOnDemand, Page
+from srflow.formats.parts import media
 from srflow.raster import Raster
 
 
@@ -20,26 +27,33 @@ def read(path: Path, resources: ExitStack) -> list[Page]:
             "reading HEIC takes `pip install 'srflow[heic]'`; or export it as JPEG or PNG"
         ) from None
 
-    file = pillow_heif.open_heif(path, convert_hdr_to_8bit=False)
+    container = Container(data := path.read_bytes())
+    file = pillow_heif.open_heif(data, convert_hdr_to_8bit=False, hdr_to_16bit=False)
     (width, height), info = file.size, file.info
     is_colour, is_premultiplied = file.mode.startswith("RGB"), file.premultiplied_alpha
+    depth = Depth(info["bit_depth"]) if info["bit_depth"] > 8 else None
     raster = Raster(
         height,
         width,
         (3 if is_colour else 1) + file.has_alpha,
-        np.dtype(np.uint16 if ";" in file.mode else np.uint8),
+        np.dtype(np.uint16 if depth else np.uint8),
         rgb=is_colour,
         alpha=("premultiplied" if is_premultiplied else "straight") if file.has_alpha else None,
     )
     pillow_heif.set_orientation(info)
     metadata = Metadata(
         lossy=True,
+        depth=depth,
         icc=info.get("icc_profile"),
         xmp=info.get("xmp"),
-        warnings=(f"only the main one of its {len(file)} pictures is done",) * (len(file) > 1),
-    ).with_exif(info.get("exif"))
-    if codes := info.get("nclx_profile"):
-        metadata = metadata.with_colour_codes(
-            codes["color_primaries"], codes["transfer_characteristics"]
-        )
-    return [Page(raster, DecodedOnDemand(lambda: np.asarray(file)), metadata, height * width)]
+        parts=(media("image sequence"),) * bool(find_box(data, b"moov")),
+    )
+    metadata = container.describe(metadata.with_exif(info.get("exif")), None)
+    if is_colour and metadata.colour_codes and not metadata.icc:
+        # Many viewers ignore the codes in a PNG, which is what a HEIC becomes by default.
+        metadata = replace(metadata, icc=metadata.colour_codes.profile())
+
+    def decode() -> NDArray[Any]:
+        return stretch(np.asarray(file), depth.largest) if depth else np.asarray(file)
+
+    return [Page(raster, DecodedOnDemand(decode), metadata, height * width)]

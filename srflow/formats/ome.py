@@ -1,0 +1,116 @@
+"""OME-XML, which says how a microscope's TIFF pages form images and how large their pixels are."""
+
+import re
+from collections.abc import Callable
+from dataclasses import replace
+from xml.etree import ElementTree
+from xml.etree.ElementTree import Element
+
+import numpy as np
+
+from srflow.errors import ImageError
+from srflow.raster import Raster
+
+_SHAPES = ("Rectangle", "Ellipse", "Point", "Line", "Polyline", "Polygon", "Label", "Mask")
+_ACROSS, _DOWN = ("X", "X1", "X2", "RadiusX", "Width"), ("Y", "Y1", "Y2", "RadiusY", "Height")
+_POINT = re.compile(r"([-+.\deE]+),([-+.\deE]+)")
+#: All that a reader needs to arrange and measure the pixels.
+_STRUCTURE = ("OME", "Image", "Pixels", "Channel", "TiffData", "Plane")
+_NAMES = ("Name", "Creator", "Fluor", "UUID")
+_DECLARATION = '<?xml version="1.0" encoding="UTF-8"?>'
+
+
+def self_contained(xml: str) -> str:
+    """Drop the references by which the XML names its own file, since the output is another."""
+    root = _parse(xml)
+    files = {element.text for element in root.iterfind(".//{*}UUID")}
+    if len(files) > 1 or root.find("{*}BinaryOnly") is not None:
+        raise ImageError("it is one part of an OME-TIFF in several files; save that as one file")
+    root.attrib.pop("UUID", None)
+    for data in root.iterfind(".//{*}TiffData"):
+        data[:] = []
+    return _to_text(root)
+
+
+def resized(xml: str, first: Raster, resize: Callable[[Raster], Raster]) -> str:
+    """Rewrite the sizes of each image, which may differ, and the regions that are drawn on it."""
+    root, scales = _parse(xml), {}
+    for image in root.iterfind("{*}Image"):
+        for pixels in image.iterfind("{*}Pixels"):
+            old = replace(
+                first, height=int(pixels.attrib["SizeY"]), width=int(pixels.attrib["SizeX"])
+            )
+            _resize_pixels(pixels, old, new := resize(old))
+            for reference in image.iterfind("{*}ROIRef"):
+                scales[reference.get("ID")] = new.width / old.width, new.height / old.height
+    usual = resize(first).width / first.width, resize(first).height / first.height
+    for region in root.iterfind("{*}ROI"):
+        for element in region.iter():
+            _resize_shape(element, *scales.get(region.get("ID"), usual))
+    return _to_text(root)
+
+
+def stripped(xml: str) -> str:
+    """Keep only the arrangement and the sizes. Even an identifier may name a person or a lab."""
+    root = _parse(xml)
+    for parent in root.iter():
+        parent[:] = [child for child in parent if _name(child) in _STRUCTURE]
+    for number, element in enumerate(root.iter()):
+        element.attrib = {key: value for key, value in element.items() if key not in _NAMES}
+        if "ID" in element.attrib:
+            element.set("ID", f"{_name(element)}:{number}")
+    return _to_text(root)
+
+
+def _resize_pixels(pixels: Element, old: Raster, new: Raster) -> None:
+    for axis, before, after in (("X", old.width, new.width), ("Y", old.height, new.height)):
+        pixels.set(f"Size{axis}", str(after))
+        _multiply(pixels, f"PhysicalSize{axis}", before / after)
+    if "BigEndian" in pixels.attrib:
+        pixels.set("BigEndian", "false")
+    if pixels.get("Type") == "bit":
+        pixels.set("Type", "uint8")
+    if "SignificantBits" in pixels.attrib:  # A sharper edge may pass the old range.
+        name = {"float": "float32", "double": "float64"}.get(kind := pixels.attrib["Type"], kind)
+        pixels.set("SignificantBits", str(8 * np.dtype(name).itemsize))
+
+
+def _resize_shape(element: Element, across: float, down: float) -> None:
+    if _name(element) == "Transform":
+        factors = {"A01": across / down, "A10": down / across, "A02": across, "A12": down}
+    elif _name(element) in _SHAPES:
+        factors = dict.fromkeys(_ACROSS, across) | dict.fromkeys(_DOWN, down)
+    else:
+        return
+    for name, factor in factors.items():
+        _multiply(element, name, factor)
+    if points := element.get("Points"):
+        element.set(
+            "Points", _POINT.sub(lambda m: f"{float(m[1]) * across},{float(m[2]) * down}", points)
+        )
+
+
+def _multiply(element: Element, name: str, factor: float) -> None:
+    if value := element.get(name):
+        element.set(name, str(float(value) * factor))
+
+
+def _name(element: Element) -> str:
+    return element.tag.rpartition("}")[2]
+
+
+def _parse(xml: str) -> Element:
+    try:
+        return ElementTree.fromstring(xml.strip())
+    except ElementTree.ParseError as error:
+        raise ImageError(f"its OME-XML is damaged ({error})") from error
+
+
+def _to_text(root: Element) -> str:
+    """Write OME's own elements without a prefix, which is how other programs recognise them."""
+    namespace = root.tag.removesuffix(_name(root))
+    for element in root.iter() if namespace else ():
+        element.tag = element.tag.removeprefix(namespace)
+    if namespace:
+        root.attrib = {"xmlns": namespace[1:-1]} | root.attrib
+    return _DECLARATION + ElementTree.tostring(root, "unicode")

@@ -1,0 +1,191 @@
+"""How a page's pixels are cut up and compressed, and the tags that say so."""
+
+import io
+import math
+from dataclasses import dataclass
+from typing import Any, Self
+
+import imagecodecs
+import numpy as np
+from isal import isal_zlib
+from numpy.typing import NDArray
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PREDICTOR, TiffFile
+
+from srflow.errors import ImageError
+from srflow.formats.jpeg import writer as jpeg
+from srflow.formats.page import OutputPage
+from srflow.formats.strips import rows_per_piece
+from srflow.formats.tiff.fields import Directory, numbers, rationals
+from srflow.raster import Raster
+
+TILE = 256
+
+_SMALLEST_TILE = 16
+#: A row of tiles is held in memory, so very wide pictures get smaller tiles.
+_TILE_ROW_BYTES = 96 << 20
+_COMPRESSIONS = {
+    "deflate": COMPRESSION.ADOBE_DEFLATE,
+    "zstd": COMPRESSION.ZSTD,
+    "lzw": COMPRESSION.LZW,
+    "jpeg": COMPRESSION.JPEG,
+    "group4": COMPRESSION.CCITTFAX4,
+    "none": COMPRESSION.NONE,
+}
+_COLOURS = {
+    "cmyk": (PHOTOMETRIC.SEPARATED, 4),
+    "lab": (PHOTOMETRIC.CIELAB, 3),
+    "negative": (PHOTOMETRIC.MINISWHITE, 1),
+}
+_SAMPLE_FORMATS = {"u": 1, "i": 2, "f": 3}
+
+
+@dataclass(frozen=True)
+class Storage:
+    """The settings that all levels of a page share. `size` is that of a tile or a strip."""
+
+    size: tuple[int, int]
+    is_tiled: bool
+    compression: str
+    bits: int
+    photometric: PHOTOMETRIC
+    bands: int = 1
+    kind: str = "u"
+    extra_samples: tuple[int, ...] = ()
+    predictor: PREDICTOR = PREDICTOR.NONE
+    quality: int = 0
+
+    @classmethod
+    def plan(
+        cls, page: OutputPage, compression: str, quality: int, *, is_tiled: bool, packs: bool
+    ) -> Self:
+        """Choose the settings. If `packs` is false, samples of any depth take whole bytes."""
+        raster, metadata = page.raster, page.metadata
+        depth, bands = metadata.depth, raster.bands - metadata.masked
+        bits = depth.bits if packs and depth and depth.is_measured else 8 * raster.dtype.itemsize
+        photometric, colours = _photometric(page, compression)
+        if compression == "group4":
+            bits, photometric = 1, PHOTOMETRIC.MINISWHITE
+        is_exact = raster.nodata is not None or metadata.colormap is not None or bits != 8
+        if compression == "jpeg" and (
+            is_exact or raster.dtype != np.uint8 or bands != (3 if raster.rgb else 1)
+        ):
+            raise ImageError("JPEG tiles hold only 8-bit grey or RGB; use deflate")
+        extras = [*metadata.extra_samples, *[EXTRASAMPLE.UNSPECIFIED] * bands][: bands - colours]
+        if raster.alpha and not metadata.masked:
+            is_straight = raster.alpha == "straight"
+            extras[-1] = EXTRASAMPLE.UNASSALPHA if is_straight else EXTRASAMPLE.ASSOCALPHA
+        predictor = PREDICTOR.NONE
+        # Strips are for ImageJ and for fax programs, which know few predictors.
+        if is_tiled and compression not in ("jpeg", "none") and bits % 8 == 0:
+            horizontal = PREDICTOR.HORIZONTAL if bits <= 32 else PREDICTOR.NONE
+            predictor = PREDICTOR.FLOATINGPOINT if raster.dtype.kind == "f" else horizontal
+        rows = min(math.ceil(rows_per_piece(raster) / 16) * 16, raster.height)
+        size = (_tile_side(raster),) * 2 if is_tiled else (rows, raster.width)
+        kind = raster.dtype.kind
+        return cls(
+            size,
+            is_tiled,
+            compression,
+            bits,
+            photometric,
+            bands,
+            kind,
+            tuple(extras),
+            predictor,
+            quality,
+        )
+
+    def for_mask(self) -> "Storage":
+        """Give the settings of the page's mask."""
+        return Storage(self.size, self.is_tiled, "deflate", 1, PHOTOMETRIC.MASK)
+
+    def count(self, level: Raster) -> int:
+        """Count the tiles or strips of a level."""
+        return math.ceil(level.height / self.size[0]) * math.ceil(level.width / self.size[1])
+
+    def fields(self, level: Raster) -> Directory:
+        """Give the tags that say how to decode a level."""
+        shorts: dict[int, Any] = {
+            258: [self.bits] * self.bands,
+            259: _COMPRESSIONS[self.compression],
+            262: self.photometric,
+            277: self.bands,
+            284: 1,
+        }
+        if self.predictor != PREDICTOR.NONE:
+            shorts[317] = self.predictor
+        if self.extra_samples:
+            shorts[338] = self.extra_samples
+        if self.kind != "u":
+            shorts[339] = [_SAMPLE_FORMATS[self.kind]] * self.bands
+        longs = {256: level.width, 257: level.height}
+        longs |= {323: self.size[0], 322: self.size[1]} if self.is_tiled else {278: self.size[0]}
+        directory: Directory = {code: numbers("H", value) for code, value in shorts.items()}
+        directory |= {code: numbers("I", value) for code, value in longs.items()}
+        if self.photometric == PHOTOMETRIC.YCBCR:
+            directory[530] = numbers("H", [jpeg.chroma_step(3, self.quality)] * 2)
+            directory[532] = rationals(*((level, 1) for level in (0, 255, 128, 255, 128, 255)))
+        return directory
+
+    def encode(self, pixels: NDArray[Any]) -> bytes:
+        """Encode a tile or a strip."""
+        rows, columns, _ = pixels.shape
+        if self.is_tiled and (rows, columns) != self.size:
+            padding = (0, self.size[0] - rows), (0, self.size[1] - columns), (0, 0)
+            pixels = np.pad(pixels, padding, "edge")
+        if self.photometric == PHOTOMETRIC.CIELAB:
+            pixels = pixels.copy()
+            pixels[..., 1:3] ^= 1 << (8 * pixels.itemsize - 1)
+        if self.predictor == PREDICTOR.HORIZONTAL:
+            differences = pixels.copy()
+            differences[:, 1:] -= pixels[:, :-1]
+            pixels = differences
+        elif self.predictor == PREDICTOR.FLOATINGPOINT:
+            pixels = imagecodecs.floatpred_encode(np.ascontiguousarray(pixels), axis=-2)
+        return bytes(self._compress(np.ascontiguousarray(pixels)))
+
+    def _compress(self, pixels: Any) -> Any:
+        if self.compression == "jpeg":
+            return jpeg.encode(pixels, self.quality)
+        if self.compression == "group4":
+            return _encode_fax(pixels[..., 0] < 0x80)
+        if self.bits == 1:
+            pixels = np.packbits(pixels.reshape(len(pixels), -1), axis=1)
+        elif self.bits % 8:
+            pixels = imagecodecs.packints_encode(pixels, self.bits, runlen=pixels[0].size)
+        match self.compression:
+            case "deflate":
+                return isal_zlib.compress(pixels)
+            case "zstd":
+                return imagecodecs.zstd_encode(pixels, level=1)
+            case "lzw":
+                return imagecodecs.lzw_encode(bytes(pixels))
+        return pixels
+
+
+def _photometric(page: OutputPage, compression: str) -> tuple[PHOTOMETRIC, int]:
+    """Give the colour space and how many bands it takes."""
+    if page.raster.rgb:
+        return PHOTOMETRIC.YCBCR if compression == "jpeg" else PHOTOMETRIC.RGB, 3
+    if page.metadata.colour:
+        return _COLOURS[page.metadata.colour]
+    return PHOTOMETRIC.MINISBLACK if page.metadata.colormap is None else PHOTOMETRIC.PALETTE, 1
+
+
+def _tile_side(raster: Raster) -> int:
+    side, row_bytes = TILE, raster.width * raster.bands * raster.dtype.itemsize
+    while side > _SMALLEST_TILE and side * row_bytes > _TILE_ROW_BYTES:
+        side //= 2
+    return min(side, math.ceil(max(raster.height, raster.width) / 16) * 16)
+
+
+def _encode_fax(is_black: NDArray[np.bool_]) -> bytes:
+    """Have the libtiff in Pillow write a file of one strip, and take that."""
+    from PIL import Image
+
+    encoded = io.BytesIO()
+    Image.fromarray(is_black).save(encoded, "TIFF", compression="group4", strip_size=is_black.size)
+    encoded.seek(0)
+    with TiffFile(encoded) as file:
+        [start], [size] = file.pages.first.dataoffsets, file.pages.first.databytecounts
+    return encoded.getvalue()[start : start + size]
