@@ -44,7 +44,7 @@ class ColourCodes(NamedTuple):
         return _profile(_PRIMARIES[self.primaries], _GAMMAS.get(self.transfer))
 
 
-SRGB = ColourCodes(1, 13)
+SRGB, UNSPECIFIED = ColourCodes(1, 13), ColourCodes(2, 2)
 
 
 def adobe_rgb_profile() -> bytes:

@@ -75,6 +75,8 @@ def _conform_pixels(page: OutputPage, target: Format, warn: Warn) -> OutputPage:
         raise _refusal(
             target, "Lab" if colour == "lab" else "CMYK" + " with alpha" * bool(raster.alpha)
         )
+    if colour == "negative":
+        raise _refusal(target, "measurements that are shown as a negative")
     if raster.bands - bool(raster.alpha) != (4 if colour else 3 if raster.rgb else 1):
         raise _refusal(target, f"{raster.bands} bands")
 

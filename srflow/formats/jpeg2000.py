@@ -21,9 +21,7 @@ from srflow.formats.parts import Part, media
 from srflow.formats.tiff.tags import read_georeference, read_nodata
 from srflow.raster import Raster
 
-CODESTREAM = b"\xff\x4f\xff\x51"
-
-_END = b"\xff\xd9"
+_START, _END = b"\xff\x4f\xff\x51", b"\xff\xd9"
 _XMP = bytes.fromhex("be7acfcb97a942e89c71999491e3afac")
 _GEOTIFF = bytes.fromhex("b14bf8bd083d4b43a5ae8cd7d5a6ce03")
 _IPTC = bytes.fromhex("33c7a4d2b81d4723a0baf1a3e097ad38")
@@ -40,11 +38,11 @@ _SIGNATURES = (b"Created by", b"Creator: ", b"Kakadu", b"Kdu-", b"OpenJPH")
 def read(path: Path, resources: ExitStack) -> list[Page]:
     """Describe a JP2 file or a bare codestream."""
     data = path.read_bytes()
-    is_bare = data.startswith(CODESTREAM)
+    is_bare = data.startswith(_START)
     boxes = [Box(b"jp2c", memoryview(data))] if is_bare else list(read_boxes(data))
     named = dict(reversed(boxes))
     stream, header = named.get(b"jp2c", memoryview(b"")), named.get(b"jp2h", memoryview(b""))
-    if stream[:4] != CODESTREAM or not bytes(stream[-4096:]).rstrip(b"\0").endswith(_END):
+    if stream[:4] != _START or not bytes(stream[-4096:]).rstrip(b"\0").endswith(_END):
         raise ImageError(CUT_SHORT)
 
     right, bottom, left, top, bands, precision = struct.unpack_from(">8x4I16xHB", stream)
@@ -88,7 +86,7 @@ def read(path: Path, resources: ExitStack) -> list[Page]:
 
 
 def _with_boxes(raster: Raster, metadata: Metadata, boxes: list[Box]) -> tuple[Raster, Metadata]:
-    has_gml = False
+    has_gml, parts = False, []
     for box in boxes:
         kind, content = (bytes(box.data[:16]), box.data[16:]) if box.name == b"uuid" else (b"", b"")
         if kind == _XMP:
@@ -104,10 +102,10 @@ def _with_boxes(raster: Raster, metadata: Metadata, boxes: list[Box]) -> tuple[R
         elif box.name == b"asoc" and bytes(find_box(box.data, b"lbl ")).startswith(b"gml.data"):
             has_gml = True
         elif box.name not in _STRUCTURE:
-            metadata = metadata.with_parts([box.as_part()])
+            parts.append(box.as_part())
     if has_gml and not metadata.georeference:
-        metadata = metadata.with_parts([media("coordinate system and bounds, given in GMLJP2")])
-    return raster, metadata
+        parts.append(media("coordinate system and bounds, given in GMLJP2"))
+    return raster, metadata.with_parts(parts)
 
 
 def _has_comment(stream: memoryview) -> bool:

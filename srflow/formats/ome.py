@@ -32,6 +32,13 @@ def self_contained(xml: str) -> str:
     return _to_text(root)
 
 
+def has_annotations(xml: str) -> bool:
+    """Tell whether the XML says more than how the pages form a stack."""
+    return any(
+        _name(each) not in _STRUCTURE and (each.attrib or each.text) for each in _parse(xml).iter()
+    )
+
+
 def resized(xml: str, first: Raster, resize: Callable[[Raster], Raster]) -> str:
     """Rewrite the sizes of each image, which may differ, and the regions that are drawn on it."""
     root, scales = _parse(xml), {}

@@ -54,6 +54,8 @@ class Format:
         The largest width or height that the writer can store.
     streams : bool
         Whether the writer works without the whole picture in memory.
+    encoder_bytes : int, optional
+        The memory that the writer takes for each pixel, if that is more than a few copies.
     seeks : bool
         Whether the reader gives any window without decoding what lies above it.
     stand_in : str
@@ -68,6 +70,7 @@ class Format:
     holds: Holds = Holds.NOTHING
     max_side: int = 2**31 - 1
     streams: bool = True
+    encoder_bytes: int | None = None
     seeks: bool = False
     stand_in: str = ".tif"
 
@@ -90,11 +93,11 @@ FORMATS = (
            _PICTURE & ~Holds.ALPHA | Holds.CMYK | Holds.PHOTOSHOP, max_side=65_500),
     Format("WebP", (".webp",), rb"RIFF....WEBP",
            "srflow.formats.webp:read", "srflow.formats.webp:write",
-           _PICTURE | Holds.FRAMES, max_side=16_383, streams=False),
+           _PICTURE | Holds.FRAMES, max_side=16_383, streams=False, encoder_bytes=40),
     Format("AVIF", (".avif",), rb"....ftyp(....){0,8}avi[fs]",
            "srflow.formats.heif.avif_reader:read", "srflow.formats.heif.avif_writer:write",
            _PICTURE | Holds.SIXTEEN_BITS | Holds.FRAMES | Holds.COLOUR_CODES,
-           max_side=16_384, streams=False),
+           max_side=16_384, streams=False, encoder_bytes=40),
     Format("GIF", (".gif",), rb"GIF8[79]a",
            "srflow.formats.gif:read", "srflow.formats.gif:write",
            Holds.ALPHA | Holds.FRAMES, max_side=65_535, streams=False),

@@ -333,3 +333,29 @@ def test_only_the_next_rows_of_a_huge_row_of_tiles_are_kept(source, monkeypatch)
         for top in range(0, 140, 5):
             np.testing.assert_array_equal(page.pixels[top : top + 9, :], pixels[top : top + 9])
             assert all(len(rows) <= 20 for _, rows in page.pixels.segments._kept.values())
+
+
+def test_an_output_that_is_named_as_an_ome_tiff_is_one(tmp_path, source):
+    Image.fromarray(photo()).save(source, dpi=(25_400, 25_400), description="a < b & c")
+    [image] = ome_types.from_tiff(run(source, "b.ome.tif").target).images
+    assert (image.description, image.pixels.size_x) == ("a < b & c", 106)
+    assert image.pixels.physical_size_x == pytest.approx(0.5)
+
+    stack = np.arange(6, dtype=np.uint8).reshape(3, 2, 1, 1) + np.zeros((5, 7), np.uint8)
+    settings = {"axes": "ZCYX", "unit": "um", "spacing": 2.0}
+    tifffile.imwrite(source, stack, imagej=True, resolution=(4, 4), metadata=settings)
+    target = run(source, "c.ome.tif").target
+    pixels = ome_types.from_tiff(target).images[0].pixels
+    assert (pixels.physical_size_y, pixels.physical_size_z) == (0.125, 2)
+    with tifffile.TiffFile(target) as file:
+        assert (file.series[0].kind, file.series[0].axes) == ("ome", "ZCYX")
+        np.testing.assert_array_equal(file.asarray()[..., 0, 0], stack[..., 0, 0])
+
+
+def test_a_bilevel_map_keeps_its_values_in_group_4(source):
+    values = (photo(bands=1) > 128).astype(np.uint8)
+    keys = [(34735, "H", 4, (1, 1, 0, 0), False)]
+    tifffile.imwrite(source, values, bitspersample=1, extratags=keys, metadata=None)
+    np.testing.assert_array_equal(tifffile.imread(run(source).target), enlarged(values) > 0)
+    fax = load(run(source, "b.tif", compression="group4").target)
+    np.testing.assert_array_equal(fax, enlarged(values) > 0)

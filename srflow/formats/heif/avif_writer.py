@@ -14,7 +14,7 @@ import imagecodecs
 import numpy as np
 
 from srflow.formats.boxes import find_box, pack_box, read_boxes
-from srflow.formats.colour import SRGB
+from srflow.formats.colour import SRGB, UNSPECIFIED
 from srflow.formats.depth import Depth, narrow
 from srflow.formats.heif.items import FULL, XMP_TYPE
 from srflow.formats.metadata import Metadata
@@ -52,7 +52,7 @@ def _encode_still(pages: Sequence[OutputPage], encoding: Encoding) -> bytes:
     level = _LOSSLESS if encoding.is_lossless(page) else encoding.quality
     if not page.raster.rgb and level < _LOSSLESS and not metadata.icc:
         pixels = pixels[..., [0, 0, 0, 1][: page.raster.bands + 2]]  # Grey would ignore the level.
-    codes = metadata.colour_codes or SRGB
+    codes = metadata.colour_codes or (UNSPECIFIED if metadata.icc else SRGB)
     encode = partial(
         imagecodecs.avif_encode,
         np.ascontiguousarray(pixels),

@@ -65,7 +65,7 @@ def read(path: Path, resources: ExitStack) -> list[Page]:
     resources.callback(pixels.close)
     held = raster.height * raster.width if vips.get(image, "interlaced") else 0
     page = Page(raster, pixels, metadata, held)
-    is_altered = colour_type == _GREY and (bits < 8 or b"tRNS" in named)
+    is_altered = colour_type == _GREY and (1 < bits < 8 or b"tRNS" in named)
     return [
         _as_measurement(page, bits, named.get(b"tRNS")) if is_altered and sidecars(path) else page
     ]

@@ -17,6 +17,7 @@ from srflow.formats.tiff.tags import NODATA
 _SLIDE_KINDS = frozenset(("svs", "bif", "philips", "qpi"))
 #: This many pixels a side, in the middle, tell a smaller copy of a picture from another picture.
 _SAMPLE_SIDE, _MOST_SAMPLED_FACTOR = 128, 8
+_LARGEST_SAMPLED_TILE = 1 << 26
 
 
 @dataclass
@@ -151,7 +152,8 @@ def _is_unflagged_level(page: TiffPage, plane: Plane) -> bool:
         return False
     is_alike = (page.dtype, page.samplesperpixel) == (above.dtype, above.samplesperpixel)
     factor = _factor(above, page) if is_alike and page.is_tiled and above.is_tiled else 0
-    if not 0 < factor <= _MOST_SAMPLED_FACTOR:
+    tile = max(each.tilewidth * each.tilelength * each.samplesperpixel for each in (page, above))
+    if not 0 < factor <= _MOST_SAMPLED_FACTOR or tile > _LARGEST_SAMPLED_TILE:
         return False
     height = min(above.imagelength // factor, page.imagelength)
     width = min(above.imagewidth // factor, page.imagewidth)

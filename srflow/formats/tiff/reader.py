@@ -53,6 +53,7 @@ class _TiffPixels:
     plane: Plane
     segments: Segments
     expands_palette: bool = False
+    inverts: bool = False
     depth: Depth | None = None
     threads: int = 1
 
@@ -64,7 +65,7 @@ class _TiffPixels:
             samples = samples.view(np.uint8)
         if self.expands_palette:
             return np.dstack((_palette(page)[samples[..., 0]], samples[..., 1:]))
-        if page.photometric == PHOTOMETRIC.MINISWHITE and samples.dtype.kind == "u":
+        if page.photometric == PHOTOMETRIC.MINISWHITE and self.inverts:
             samples[..., 0] = Depth(_bits(page)).largest - samples[..., 0]
         if page.photometric == PHOTOMETRIC.CIELAB:
             samples[..., 1:3] ^= 1 << (8 * samples.itemsize - 1)
@@ -86,6 +87,7 @@ def _describe(path: Path, plane: Plane, segments: Segments) -> Page:
         return _describe_through_libtiff(path, page, metadata)
 
     assert page.dtype is not None
+    nodata = tags.read_nodata(page)
     is_palette = page.photometric == PHOTOMETRIC.PALETTE
     # A map's palette colours class codes, and a microscope's colours intensities.
     keeps_palette = is_palette and (page.is_geotiff or page.parent.is_imagej or page.parent.is_ome)
@@ -96,7 +98,9 @@ def _describe(path: Path, plane: Plane, segments: Segments) -> Page:
         metadata = replace(metadata, colour="cmyk")
     elif page.photometric in _LAB and page.samplesperpixel >= 3:
         metadata = replace(metadata, colour="lab")
-    elif page.photometric == PHOTOMETRIC.MINISWHITE and page.dtype.kind in "if":
+    elif page.photometric == PHOTOMETRIC.MINISWHITE and (
+        page.dtype.kind in "if" or nodata is not None
+    ):
         metadata = replace(metadata, colour="negative")
 
     raster = Raster(
@@ -106,7 +110,7 @@ def _describe(path: Path, plane: Plane, segments: Segments) -> Page:
         np.dtype(np.uint8 if expands or page.dtype == bool else page.dtype),
         rgb=expands or (page.photometric in _RGB and page.samplesperpixel >= 3),
         alpha=_alpha(page),
-        nodata=None if expands else tags.read_nodata(page),
+        nodata=None if expands else nodata,
         jpeg_table=_jpeg_table(page) if page.compression in _DECODED_TO_RGB else None,
     )
     is_instrument = page.is_geotiff or (
@@ -116,7 +120,7 @@ def _describe(path: Path, plane: Plane, segments: Segments) -> Page:
         None if expands else depth_of(raster, _bits(page), is_data=is_instrument or keeps_palette)
     )
     height, width = segment_size(page)
-    pixels = _TiffPixels(plane, segments, expands, depth)
+    pixels = _TiffPixels(plane, segments, expands, metadata.colour != "negative", depth)
     return Page(raster, pixels, replace(metadata, depth=depth), height * width)
 
 

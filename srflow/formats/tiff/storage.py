@@ -41,7 +41,10 @@ _SAMPLE_FORMATS = {"u": 1, "i": 2, "f": 3}
 
 @dataclass(frozen=True)
 class Storage:
-    """The settings that all levels of a page share. `size` is that of a tile or a strip."""
+    """The settings that all levels of a page share.
+
+    `size` is that of a tile or a strip. In Group 4, values below `midpoint` become black.
+    """
 
     size: tuple[int, int]
     is_tiled: bool
@@ -53,6 +56,7 @@ class Storage:
     extra_samples: tuple[int, ...] = ()
     predictor: PREDICTOR = PREDICTOR.NONE
     quality: int = 0
+    midpoint: int = 1
 
     @classmethod
     def plan(
@@ -81,7 +85,6 @@ class Storage:
             predictor = PREDICTOR.FLOATINGPOINT if raster.dtype.kind == "f" else horizontal
         rows = min(math.ceil(rows_per_piece(raster) / 16) * 16, raster.height)
         size = (_tile_side(raster),) * 2 if is_tiled else (rows, raster.width)
-        kind = raster.dtype.kind
         return cls(
             size,
             is_tiled,
@@ -89,10 +92,11 @@ class Storage:
             bits,
             photometric,
             bands,
-            kind,
-            tuple(extras),
-            predictor,
-            quality,
+            kind=raster.dtype.kind,
+            extra_samples=tuple(extras),
+            predictor=predictor,
+            quality=quality,
+            midpoint=1 if depth and depth.is_measured else 0x80,
         )
 
     def for_mask(self) -> "Storage":
@@ -148,7 +152,7 @@ class Storage:
         if self.compression == "jpeg":
             return jpeg.encode(pixels, self.quality)
         if self.compression == "group4":
-            return _encode_fax(pixels[..., 0] < 0x80)
+            return _encode_fax(pixels[..., 0] < self.midpoint)
         if self.bits == 1:
             pixels = np.packbits(pixels.reshape(len(pixels), -1), axis=1)
         elif self.bits % 8:

@@ -69,7 +69,9 @@ def read_metadata(page: TiffPage) -> Metadata:
     if is_ome(page.description):
         from srflow.formats import ome
 
-        return replace(metadata, description=ome.self_contained(page.description))
+        xml = ome.self_contained(page.description)
+        parts = [Part("OME annotations", "TIFF")] * ome.has_annotations(xml)
+        return replace(metadata, description=xml).with_parts(parts)
     return metadata
 
 
@@ -110,10 +112,12 @@ def _read_resolution(page: TiffPage) -> Resolution | None:
 
 def _with_imagej(metadata: Metadata, settings: dict[str, Any]) -> Metadata:
     kept = {key: settings[key] for key in _IMAGEJ_KEPT if key in settings}
-    parts = [media("ImageJ selections and overlays")] * bool({"ROI", "Overlays"} & settings.keys())
-    return replace(metadata, imagej=kept).with_parts(
-        parts + [media("ImageJ plot")] * ("Plot" in settings)
-    )
+    parts = {
+        Part("ImageJ labels and display settings", "TIFF"): kept,
+        media("ImageJ selections and overlays"): {"ROI", "Overlays"} & settings.keys(),
+        media("ImageJ plot"): "Plot" in settings,
+    }
+    return replace(metadata, imagej=kept).with_parts(filter(parts.get, parts))
 
 
 def _parts(page: TiffPage) -> Iterator[Part]:

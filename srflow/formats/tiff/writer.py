@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO
+from typing import IO, Self
 
 from tifffile import FILETYPE
 
@@ -21,6 +21,7 @@ from srflow.formats.masks import is_valid
 from srflow.formats.page import Encoding, OutputPage, decoding
 from srflow.formats.pyramid import PyramidTile, cut_tiles, pyramid_levels
 from srflow.formats.strips import PIECE_BYTES, map_in_order
+from srflow.formats.table import split_name
 from srflow.formats.tiff.describing import level_fields, page_fields
 from srflow.formats.tiff.fields import Directory, header, numbers, pack_directory
 from srflow.formats.tiff.storage import TILE, Storage
@@ -28,53 +29,34 @@ from srflow.raster import Raster
 
 #: Offsets in a classic TIFF end at 4 GiB. A pyramid adds a third, and LZW can add half.
 _BIGTIFF_BYTES = 2**31
+_LARGEST_LISTED_SLICE = 4 * 10**9
 _IMAGEJ_COMPRESSIONS = ("deflate", "lzw", "none")
 _SUBFILE_TYPE, _SUBDIRECTORIES = 254, 330
 
 
 def write(path: Path, pages: Sequence[OutputPage], encoding: Encoding) -> None:
     """Write a TIFF file, as BigTIFF if it might pass 4 GiB."""
-    description, compression = pages[0].metadata.description, encoding.options.compression
-    is_huge = sum(_padded_bytes(page.raster) for page in pages) >= _BIGTIFF_BYTES
-    for_imagej = is_imagej(description) and not encoding.options.pyramid
-    if for_imagej and compression not in (None, *_IMAGEJ_COMPRESSIONS):
-        raise ImageError(
-            f"ImageJ cannot read {compression}; use {' or '.join(_IMAGEJ_COMPRESSIONS)}"
-        )
-    # ImageJ knows no BigTIFF. It reads on past 4 GiB in a stack of which only the start is listed.
-    is_truncated = for_imagej and is_huge and compression in (None, "none")
-    is_truncated = (
-        is_truncated and pages[0].raster.height * pages[0].raster.width < _BIGTIFF_BYTES // 4
-    )
-    if is_imagej(description) and (not for_imagej or is_huge != is_truncated):
-        encoding.warn(
-            "ImageJ opens a pyramid, or a compressed file this large, only through Bio-Formats"
-        )
-    layout = _Layout(
-        pointer="Q" if is_huge and not is_truncated else "I",
-        compression="none" if is_truncated else compression or "deflate",
-        for_imagej=for_imagej,
-        is_one_of_many=len(pages) > 1,
-        is_stack=len(pages) > 1
-        or is_ome(description)
-        or (is_structured(description) and not pages[0].metadata.georeference),
-        packs=not (is_imagej(description) or is_ome(description)),
-    )
+    is_named_ome = split_name(encoding.name)[1].lower().startswith(".ome.")
+    if is_named_ome and not is_ome(pages[0].metadata.description):
+        from srflow.formats.tiff.ome_tiff import with_ome_xml
+
+        pages = with_ome_xml(pages, encoding)
+    layout = _Layout.plan(pages, encoding)
     with decoding():  # Malformed tags of the input show only now.
         writers = [_PageWriter(page, layout, encoding) for page in pages]
-    listed = writers[:1] if is_truncated else writers
+    listed = writers[:1] if layout.is_truncated else writers
+    images = [image for writer in listed for image in writer.images]
     with path.open("wb") as file:
         file.write(header(layout.pointer))
-        for image in (image for writer in listed for image in writer.images):
+        for image in images:
             image.position = file.tell()
-            file.write(image.pack(layout.pointer, 0))
+            file.write(image.pack(layout.pointer))
         for writer in writers:
             writer.write_pixels(file, path.parent)
-        chain = [image for writer in listed for image in writer.chain]
-        following = {id(image): after.position for image, after in itertools.pairwise(chain)}
-        file.seek(len(header(layout.pointer)))
-        for image in (image for writer in listed for image in writer.images):
-            file.write(image.pack(layout.pointer, following.get(id(image), 0)))
+        for image, after in itertools.pairwise(each for writer in listed for each in writer.chain):
+            image.following = after.position
+        file.seek(images[0].position)
+        file.writelines(image.pack(layout.pointer) for image in images)
 
 
 def _padded_bytes(raster: Raster) -> int:
@@ -84,17 +66,45 @@ def _padded_bytes(raster: Raster) -> int:
 
 @dataclass(frozen=True)
 class _Layout:
-    """What holds for all pages of a file."""
+    """What holds for all pages of a file.
+
+    ImageJ reads neither tiles nor BigTIFF, nor odd depths. It does read on past 4 GiB in an
+    uncompressed stack of which only the first slice is listed: a truncated one.
+    """
 
     pointer: str
     compression: str
     for_imagej: bool
+    is_truncated: bool
     is_one_of_many: bool
     is_stack: bool
     packs: bool
 
+    @classmethod
+    def plan(cls, pages: Sequence[OutputPage], encoding: Encoding) -> Self:
+        metadata, wish = pages[0].metadata, encoding.options.compression
+        text, sizes = metadata.description, [_padded_bytes(page.raster) for page in pages]
+        for_imagej = is_imagej(text) and not encoding.options.pyramid
+        if for_imagej and wish not in (None, *_IMAGEJ_COMPRESSIONS):
+            raise ImageError(f"ImageJ cannot read {wish}; use {' or '.join(_IMAGEJ_COMPRESSIONS)}")
+        can_truncate = for_imagej and wish in (None, "none") and sizes[0] < _LARGEST_LISTED_SLICE
+        is_huge = sum(sizes) >= _BIGTIFF_BYTES
+        is_truncated, is_big = is_huge and can_truncate, is_huge and not can_truncate
+        if is_imagej(text) and (is_big or not for_imagej):
+            encoding.warn("ImageJ opens a pyramid or a BigTIFF only through Bio-Formats")
+        has_axes = is_ome(text) or (is_structured(text) and not metadata.georeference)
+        return cls(
+            pointer="Q" if is_big else "I",
+            compression="none" if is_truncated else wish or "deflate",
+            for_imagej=for_imagej,
+            is_truncated=is_truncated,
+            is_one_of_many=len(pages) > 1,
+            is_stack=len(pages) > 1 or has_axes,
+            packs=not (is_imagej(text) or is_ome(text)),
+        )
 
-@dataclass
+
+@dataclass(eq=False)
 class _Image:
     """A directory: a page, a level or a mask. Its tiles lie one after another from `start`."""
 
@@ -104,16 +114,17 @@ class _Image:
     children: list["_Image"] = field(default_factory=list)
     sizes: list[int] = field(default_factory=list)
     position: int = 0
+    following: int = 0
     start: int = 0
 
-    def pack(self, pointer: str, following: int) -> bytes:
+    def pack(self, pointer: str) -> bytes:
         sizes = self.sizes or [0] * self.count
         offsets = list(itertools.accumulate(sizes[:-1], initial=self.start))
         codes = (324, 325) if self.storage.is_tiled else (273, 279)
         fields = self.fields | {codes[0]: numbers(pointer, offsets), codes[1]: numbers("I", sizes)}
         if self.children:
             fields[_SUBDIRECTORIES] = numbers(pointer, [child.position for child in self.children])
-        return pack_directory(fields, pointer, self.position, following)
+        return pack_directory(fields, pointer, self.position, self.following)
 
 
 class _PageWriter:
@@ -125,7 +136,8 @@ class _PageWriter:
         has_pyramid = metadata.has_levels and not layout.for_imagej if wish is None else wish
         self._levels = pyramid_levels(page.raster, TILE) if has_pyramid else [page.raster]
         compression = layout.compression
-        if compression == "group4" and (metadata.depth != (1, False) or page.raster.bands > 1):
+        is_bilevel = metadata.depth and metadata.depth.bits == page.raster.bands == 1
+        if compression == "group4" and not (is_bilevel and metadata.colormap is None):
             encoding.warn("Group 4 is for bilevel pages, so others are compressed with deflate")
             compression = "deflate"
         is_tiled = has_pyramid or not (layout.for_imagej or compression == "group4")
@@ -156,15 +168,14 @@ class _PageWriter:
         threads = 1 if raster.height * raster.width <= TILE**2 else self._encoding.threads
         with ExitStack() as stack:
             spools = {
-                id(image): stack.enter_context(tempfile.TemporaryFile(dir=folder))
-                for image in waiting
+                image: stack.enter_context(tempfile.TemporaryFile(dir=folder)) for image in waiting
             }
             full.start = file.tell()
             for encoded in map_in_order(self._encode, tiles, threads):
                 for image, data in encoded:
-                    image.sizes.append(spools.get(id(image), file).write(data))
+                    image.sizes.append(spools.get(image, file).write(data))
             for image in waiting:
-                image.start, spool = file.tell(), spools[id(image)]
+                image.start, spool = file.tell(), spools[image]
                 spool.seek(0)
                 while file.write(spool.read(16 * PIECE_BYTES)):
                     self._encoding.checkpoint()

@@ -9,13 +9,12 @@ from typing import Any
 import numpy as np
 import zarr
 from numpy.typing import NDArray
-from tifffile import OmeXml
 
 from srflow.errors import ImageError
 from srflow.formats.metadata import Metadata, Resolution
 from srflow.formats.page import Page, decoding
 from srflow.formats.parts import Part, media, printable
-from srflow.formats.zarr.stack import UNITS, Place, Span, Stack, all_places
+from srflow.formats.stack import Place, Span, Stack, all_places, fits_ome, to_ome
 from srflow.formats.zarr.store import RGB
 from srflow.raster import Raster
 
@@ -69,11 +68,16 @@ def read(path: Path, resources: ExitStack) -> list[Page]:
         has_levels=len(multiscale["datasets"]) > 1,
         parts=(
             *[media("label images")] * ("labels" in group),
+            *[Part("display settings", "OME-Zarr")]
+            * ("omero" in ome and "srflow" not in group.attrs),
             *[media("second image")] * (len(ome["multiscales"]) > 1),
             *(Part(f"attribute '{printable(key)}'") for key in sorted(unknown)),
         ),
     )
-    first = replace(metadata, description=_ome_xml(stack, raster))
+    # For a TIFF output, this says what its pages and tags alone could not.
+    first = replace(
+        metadata, description=to_ome([(stack, raster)]) if count > 1 and fits_ome(raster) else None
+    )
     chunks = _Chunks(array, list(axes))
     return [
         Page(raster, _Plane(chunks, place, raster), metadata if index else first, chunks.area)
@@ -209,22 +213,3 @@ def _resolution(stack: Stack, raster: Raster) -> Resolution | None:
         return None
     across, down = raster.width * _PER_CM[x.unit], raster.height * _PER_CM[y.unit]
     return Resolution.from_tags(across / x.length, down / y.length, 3)
-
-
-def _ome_xml(stack: Stack, raster: Raster) -> str | None:
-    """Say for a TIFF output what its pages and tags alone could not."""
-    if len(stack.places) == 1 or raster.dtype.itemsize > 4 or raster.dtype == np.float16:
-        return None
-    symbols = {name: symbol for symbol, name in UNITS.items()}
-    sizes = stack.counts._asdict() | {"y": raster.height, "x": raster.width}
-    fields: dict[str, Any] = {}
-    for axis, (length, unit, _) in stack.spans.items():
-        key = "TimeIncrement" if axis == "t" else f"PhysicalSize{axis.upper()}"
-        if unit in symbols and length > 0:
-            fields |= {key: length / sizes[axis], f"{key}Unit": symbols[unit]}
-    if stack.channel_names:
-        fields["Channel"] = {"Name": list(stack.channel_names)}
-    stored = len(stack.places), 1, 1, *raster.shape
-    xml = OmeXml()
-    xml.addimage(raster.dtype, (*stack.counts, *raster.shape), stored, axes="TCZYXS", **fields)
-    return xml.tostring(declaration=True)

@@ -16,7 +16,7 @@ from zarr.codecs import BloscCodec, GzipCodec
 from srflow.errors import ImageError
 from srflow.formats.page import OutputPage
 from srflow.formats.pyramid import pyramid_levels
-from srflow.formats.zarr.stack import Place, Span, Stack, stack_of
+from srflow.formats.stack import Place, Span, Stack, stack_of
 from srflow.raster import Raster
 
 #: A viewer reads chunks; a writer writes shards, one file each. A shard is one row of chunks, since

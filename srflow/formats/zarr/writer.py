@@ -5,8 +5,8 @@ from pathlib import Path
 
 from srflow.formats.page import Encoding, OutputPage
 from srflow.formats.pyramid import PyramidTile, cut_tiles
+from srflow.formats.stack import Place
 from srflow.formats.strips import map_in_order
-from srflow.formats.zarr.stack import Place
 from srflow.formats.zarr.store import SHARD, Store
 
 
