@@ -65,18 +65,25 @@ class Staging:
 
     def companions(self) -> dict[Path, Path]:
         """Map each companion's temporary path to its final one."""
-        own, stem = self.path.name, self.target.stem
+        own, stem, folder = self.path.name, self.target.stem, self.path.parent
         return {
-            written: self.target.with_name(stem + written.name.removeprefix(own))
-            for written in self.path.parent.iterdir()
-            if written.name.startswith(own) and written.name != own
+            folder / name: self.target.with_name(stem + name.removeprefix(own))
+            for name in os.listdir(folder)  # noqa: PTH208 (a group's other names need no paths)
+            if name.startswith(own) and name != own
         }
 
 
 class Stager:
-    """Stages one thread's outputs. Those bound for one folder at once share a hidden folder."""
+    """Stages one thread's outputs. Those bound for one folder at once share a hidden folder.
 
-    def __init__(self) -> None:
+    Attributes
+    ----------
+    lingers : bool
+        Whether to keep the latest hidden folder for the next output, until `close`.
+    """
+
+    def __init__(self, *, lingers: bool = False) -> None:
+        self.lingers = lingers
         self._hidden: dict[Path, tuple[Path, ExitStack]] = {}
         self._users: Counter[Path] = Counter()
         self._numbers = itertools.count()
@@ -86,17 +93,25 @@ class Stager:
         """Make room for an output. What is not committed is removed with the hidden folder."""
         parent = target.parent
         if parent not in self._hidden:
+            self.close()
             holder = ExitStack()
             self._hidden[parent] = holder.enter_context(_hidden_folder(parent)), holder
-        folder, holder = self._hidden[parent]
         self._users[parent] += 1
+        stays = False
         try:
-            yield Staging(folder / f".{next(self._numbers)}{_OUTPUT}", target)
+            stage = Staging(self._hidden[parent][0] / f".{next(self._numbers)}{_OUTPUT}", target)
+            yield stage
+            stays = self.lingers and os.listdir(stage.path.parent) == [_LOCK]  # noqa: PTH208
         finally:
             self._users[parent] -= 1
-            if not self._users[parent]:
-                del self._users[parent], self._hidden[parent]
-                holder.close()
+            if not stays:
+                self.close()
+
+    def close(self) -> None:
+        """Remove the hidden folders that no output is using."""
+        for parent in [parent for parent in self._hidden if not self._users[parent]]:
+            del self._users[parent]
+            self._hidden.pop(parent)[1].close()
 
 
 def staged(target: Path) -> AbstractContextManager[Staging]:

@@ -27,7 +27,7 @@ from srflow.jobs.job import Job, Result
 from srflow.jobs.pages import plan_page
 from srflow.jobs.runner import Delegate, attempt_job, write_output
 from srflow.jobs.settings import describe_settings
-from srflow.jobs.stamps import digest_input, short_hash, stamp_input
+from srflow.jobs.stamps import InputFiles, short_hash
 from srflow.jobs.streaming import Progress
 
 logger = logging.getLogger(__name__)
@@ -73,16 +73,16 @@ class _Writer:
     first_upscaler: Upscaler | None = None
     _content: str = ""
 
-    def digest(self, source: Path) -> str:
+    def digest(self, files: InputFiles) -> str:
         """Have a worker hash the input, which this machine need never read."""
-        [(_, self._content)] = self._spread(_digest_first, [source])
+        [(_, self._content)] = self._spread(_digest_first, [files])
         return self._content
 
     def __call__(self, path: Path, pages: Sequence[OutputPage], encoding: Encoding) -> None:
         # Only the same job on the same content is resumed.
         settings = describe_settings(self.job.options, self.job.file_options)
         identity = short_hash(version("srflow"), settings, self._content)
-        stamp = stamp_input(self.job.source)
+        stamp = InputFiles(self.job.source).stamp()
         with _workplace(self.job, identity) as folder:
             store, stack = Store.plan(folder / "store", pages)
             work = Work(self.job, store, folder / "marks")
@@ -91,7 +91,7 @@ class _Writer:
                 store.create(encoding.options.compression)
                 work.marks.mkdir()
             self._fill(work, stack)
-            if not stamp_input(self.job.source).looks_like(stamp):
+            if not InputFiles(self.job.source).stamp().looks_like(stamp):
                 raise ImageError("it changed while it was upscaled")
             for leftover in store.path.rglob("*.partial"):  # Zarr's, from a worker that died.
                 leftover.unlink(missing_ok=True)
@@ -159,8 +159,8 @@ def _cut(length: int, step: int) -> list[slice]:
     return [slice(start, min(start + step, length)) for start in range(0, length, step)]
 
 
-def _digest_first(sources: Sequence[Path]) -> str:
-    return digest_input(sources[0])
+def _digest_first(inputs: Sequence[InputFiles]) -> str:
+    return inputs[0].digest()
 
 
 @contextmanager

@@ -19,7 +19,6 @@ from srflow.daemon.targets import choose_target
 from srflow.daemon.watch import STILL_OPEN
 from srflow.daemon.writers import is_being_written
 from srflow.errors import ImageError
-from srflow.formats.sidecars import sidecars
 from srflow.jobs.commit import commit
 from srflow.jobs.finished import Action, Decision
 from srflow.jobs.job import Result
@@ -27,7 +26,7 @@ from srflow.jobs.lanes import DeferredError
 from srflow.jobs.origin import read_origin
 from srflow.jobs.pool import Pool
 from srflow.jobs.runner import announce, explain
-from srflow.jobs.stamps import Stamp, digest_input
+from srflow.jobs.stamps import InputFiles, Stamp
 
 logger = logging.getLogger(__name__)
 
@@ -183,20 +182,20 @@ class Attempt:
         return known == f"{CRC_PREFIX}{checksum}"
 
     def _digest(self) -> str:
-        return digest_input(self._job.source, self._check_not_stopping)
+        return InputFiles(self._job.source).digest(self._check_not_stopping)
 
     def _is_being_written(self) -> bool:
-        return any(map(is_being_written, (self._job.source, *sidecars(self._job.source))))
+        return any(map(is_being_written, self.task.files or ()))
 
-    def _has_changed(self) -> bool:
-        return self._watch.stamp(self._entry.path) != self._entry.stamp
+    def _has_changed(self, files: InputFiles | None = None) -> bool:
+        return self._watch.stamp(self._entry.path, files) != self._entry.stamp
 
     def _check_not_stopping(self) -> None:
         if self._stopping.is_set():
             raise _RequeueError
 
     def _check_unchanged(self) -> None:
-        if self._has_changed():
+        if self._has_changed(self.task.files):  # `close` notices a new sidecar.
             raise _RequeueError
 
     def _check_whole(self) -> None:

@@ -10,6 +10,7 @@ from srflow.daemon.journal import Entry, State
 from srflow.daemon.watch import Watch
 from srflow.jobs.job import Job
 from srflow.jobs.lanes import LANES, lane_width
+from srflow.jobs.stamps import InputFiles
 
 _SECONDS_BEHIND_NAMESAKE = 0.1
 
@@ -21,6 +22,7 @@ class Task:
     watch: Watch
     entry: Entry
     job: Job
+    files: InputFiles | None
     share_done: float = 0.0
     is_requeued: bool = False
 
@@ -47,6 +49,10 @@ class Scheduler:
         """Tell whether no file is running or will become due."""
         with self._changed:
             return not self._running and not any(map(self._earliest, LANES))
+
+    def has_backlog(self, lane: int) -> bool:
+        """Tell whether a file in a lane is due."""
+        return self._due(lane) is not None
 
     def wake(self) -> None:
         """Make the workers look at the queue, or see that the daemon is stopping."""
@@ -91,14 +97,15 @@ class Scheduler:
         if job.target in self._running:  # As a.jpg and a.png, when both become a.tif.
             watch.journal.swap(entry, State.WAITING, time.monotonic() + _SECONDS_BEHIND_NAMESAKE)
             return None
-        if not watch.is_current(entry, watch.stamp(entry.path)):  # It had not settled after all.
+        files = watch.files(entry.path)
+        if not watch.is_current(entry, watch.stamp(entry.path, files)):  # It had not settled.
             watch.notice(entry.path)
             self._changed.notify_all()  # It may now be in another lane.
             return None
         if not watch.journal.swap(entry, State.RUNNING, None):
             return None
-        if self._running or self._due(entry.lane):
+        if self._running or self.has_backlog(entry.lane):
             job = job.sharing_cores(self._widths[entry.lane])
-        task = Task(watch, entry._replace(state=State.RUNNING, due=None), job)
+        task = Task(watch, entry._replace(state=State.RUNNING, due=None), job, files)
         self._running[job.target] = task
         return task

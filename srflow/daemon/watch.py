@@ -10,14 +10,13 @@ from pathlib import Path
 from srflow.daemon.config import Config, Route
 from srflow.daemon.events import Report
 from srflow.daemon.journal import Entry, Journal, Output, State
-from srflow.formats.sidecars import sidecars
 from srflow.jobs.finding import Kind, images_of, kind_of, kind_of_name
 from srflow.jobs.job import Job
 from srflow.jobs.lanes import first_lane
 from srflow.jobs.naming import default_target, mirrored_target
 from srflow.jobs.origin import came_from
 from srflow.jobs.settings import describe_settings
-from srflow.jobs.stamps import Stamp
+from srflow.jobs.stamps import InputFiles, Stamp
 
 logger = logging.getLogger(__name__)
 
@@ -62,7 +61,7 @@ class Watch:
         if self.route.output == root:
             target = default_target(source, options, file_options)
         else:
-            target = mirrored_target(source, root, self.route.output, file_options)
+            target = mirrored_target(self.route.output / path, file_options)
         return Job(source, target, options, file_options, root=root)
 
     def enters(self, folder: str) -> bool:
@@ -88,13 +87,16 @@ class Watch:
         path = str(target.relative_to(self.route.folder))
         return self.enters(path.rpartition(os.sep)[0]) and self.kind(path) is Kind.IMAGE
 
-    def stamp(self, path: str) -> Stamp | None:
-        """Stamp a file together with its sidecars, unless it is missing."""
+    def files(self, path: str) -> InputFiles | None:
+        """List a file and its sidecars, unless it is missing or no ordinary file."""
         whole = self.route.folder / path
+        return InputFiles(whole) if os.path.isfile(whole) else None  # noqa: PTH113
+
+    def stamp(self, path: str, files: InputFiles | None = None) -> Stamp | None:
+        """Stamp a file with its sidecars, unless it is missing. Its `files` spare the search."""
+        files = files or self.files(path)
         with suppress(OSError):
-            return Stamp.of_all([whole, *sidecars(whole)])
-        with suppress(OSError):
-            return Stamp.of(whole.lstat())
+            return files.stamp() if files else Stamp.of((self.route.folder / path).lstat())
         return None
 
     def has_stayed(self, path: str, *, since: int) -> bool:

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 from srflow.atomic import Stager
 from srflow.daemon.attempt import Attempt
@@ -30,8 +30,13 @@ class Worker:
 
     def run(self) -> None:
         """Work. Only a fault of the journal is raised."""
-        while task := self._scheduler.take(self._lane):
-            self._run_group(task)
+        with closing(self._stager):
+            while task := self._scheduler.take_if_due(self._lane) or self._wait():
+                self._run_group(task)
+
+    def _wait(self) -> Task | None:
+        self._stager.close()
+        return self._scheduler.take(self._lane)
 
     def _run_group(self, task: Task | None) -> None:
         deadline, written = time.monotonic() + _GROUP_SECONDS, []
@@ -47,4 +52,5 @@ class Worker:
                     attempt.fail(error)
                 has_room = len(written) < self._group_files and time.monotonic() < deadline
                 task = self._scheduler.take_if_due(self._lane) if written and has_room else None
+            self._stager.lingers = self._scheduler.has_backlog(self._lane)
             commit_together(written)

@@ -6,8 +6,9 @@ import threading
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 from contextlib import ExitStack, closing
+from queue import SimpleQueue
 
-from srflow.atomic import remove_stale
+from srflow.atomic import Stager, remove_stale
 from srflow.jobs.job import CancelledError, Job, Result
 from srflow.jobs.lanes import LANES, DeferredError, first_lane, lane_width
 from srflow.jobs.pool import Pool
@@ -40,6 +41,7 @@ class _Batch:
     ) -> None:
         self._pool, self._progress = pool, progress
         self._cancel = threading.Event()
+        self._stagers: SimpleQueue[Stager] = SimpleQueue()
         self._lanes: list[list[Job]] = [[] for _ in LANES]
         for job in jobs:
             self._lanes[first_lane(job.input_bytes)].append(job)
@@ -50,15 +52,18 @@ class _Batch:
         width = min(len(jobs), lane_width(lane, jobs[0].options.thread_count))
         if self._pool:
             self._pool.trim(0, keep=width)
-        with ThreadPoolExecutor(width) as threads, ExitStack() as cancelling:
-            cancelling.callback(self._cancel.set)
+        with ExitStack() as staging, ThreadPoolExecutor(width) as threads, ExitStack() as stopping:
+            stopping.callback(self._cancel.set)
+            self._stagers = SimpleQueue()
+            for _ in range(width):
+                self._stagers.put(staging.enter_context(closing(Stager(lingers=True))))
             submitted = (threads.submit(self._attempt, job, lane, width) for job in jobs)
             running = set(itertools.islice(submitted, 2 * width))
             while running:
                 finished, running = wait(running, return_when=FIRST_COMPLETED)
                 running.update(itertools.islice(submitted, len(finished)))
                 yield from filter(None, (future.result() for future in finished))
-            cancelling.pop_all()
+            stopping.pop_all()
 
     def _attempt(self, job: Job, lane: int, width: int) -> Result | None:
         def report(done: int, total: int) -> None:
@@ -68,9 +73,12 @@ class _Batch:
                 self._progress(job, done, total)
 
         write = functools.partial(self._pool.write, lane=lane) if self._pool else write_output
+        write, stager = functools.partial(write, progress=report), self._stagers.get()
         try:
             report(0, 1)
-            return attempt_job(job.sharing_cores(width), functools.partial(write, progress=report))
+            return attempt_job(job.sharing_cores(width), write, stager)
         except DeferredError as deferred:
             self._lanes[deferred.lane].append(job)
             return None
+        finally:
+            self._stagers.put(stager)

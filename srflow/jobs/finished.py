@@ -10,7 +10,7 @@ from typing import NamedTuple
 from srflow.jobs.first_marks import has_matching_mark
 from srflow.jobs.job import Job
 from srflow.jobs.origin import Origin, hash_path, hash_settings, read_origin
-from srflow.jobs.stamps import digest_input, identity, seal, short_hash, stamp_input
+from srflow.jobs.stamps import InputFiles, identity, seal, short_hash
 
 
 class Verdict(Enum):
@@ -102,12 +102,14 @@ def judge(job: Job) -> Verdict:
 
 
 def _has_content(job: Job, origin: Origin) -> bool:
-    stamp = stamp_input(job.source)
+    files = InputFiles(job.source)
+    stamp = files.stamp()
     if origin.stamp == short_hash(identity(job.source), stamp):
         return True
-    if origin.content != digest_input(job.source):
+    if origin.content != files.digest():
         return False
     now = Origin.of(job, stamp, origin.content)
-    if now.stamp and now.path == origin.path:  # This spares the next run the reading.
+    # This spares the next run the reading.
+    if now.stamp and now.path == origin.path and os.access(job.target, os.W_OK):
         replace(origin, file=now.file, stamp=now.stamp).write(job.target, name=job.target.name)
     return True

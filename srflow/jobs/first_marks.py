@@ -18,7 +18,7 @@ from srflow.jobs.job import Job
 from srflow.jobs.marks import read_mark
 from srflow.jobs.origin import settings_without_format
 from srflow.jobs.pages import plan_page
-from srflow.jobs.stamps import stamp_input
+from srflow.jobs.stamps import InputFiles
 from srflow.raster import white
 
 _MARK_BYTES = 16
@@ -34,7 +34,7 @@ def has_matching_mark(job: Job) -> bool:
     expected = hashlib.sha256(described.encode()).hexdigest()[:_MARK_BYTES].encode()
     if read_mark(job.target) != expected:
         return False
-    stamp = stamp_input(job.source)
+    stamp = InputFiles(job.source).stamp()
     return min(stamp.mtime, stamp.ctime) <= job.target.stat().st_mtime_ns
 
 

@@ -4,6 +4,7 @@ They go into an extended attribute. Where there are none, they go into a table i
 folder, under a key that is made from the file.
 """
 
+import errno
 import logging
 import os
 import sqlite3
@@ -29,25 +30,25 @@ def default_state_folder() -> Path:
 
 def write_mark(path: Path, mark: bytes, *, name: str) -> None:
     """Mark a file or folder that has its final content, and that will be called `name`."""
-    if sys.platform == "linux":
-        with suppress(OSError):
-            os.setxattr(path, _ATTRIBUTE, mark)
-            return
     try:
-        _table().parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with closing(sqlite3.connect(_table(), isolation_level=None)) as database:
-            database.execute("PRAGMA synchronous = OFF")  # A lost mark loses no picture.
-            database.execute(_SCHEMA)
-            database.execute("REPLACE INTO marks VALUES (?, ?)", (_key(path, name), mark))
+        if not _set_attribute(path, mark):
+            _table().parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with closing(sqlite3.connect(_table(), isolation_level=None)) as database:
+                database.execute("PRAGMA synchronous = OFF")  # A lost mark loses no picture.
+                database.execute(_SCHEMA)
+                database.execute("REPLACE INTO marks VALUES (?, ?)", (_key(path, name), mark))
     except (OSError, sqlite3.Error) as error:
-        logger.warning("A rerun will not know %s, since %s failed: %s", name, _table(), error)
+        logger.warning("A rerun may not know %s, which could not be marked: %s", name, error)
 
 
 def read_mark(path: Path, *, name: str | None = None) -> bytes | None:
     """Return the mark of a file or folder, if it has one. A staged one needs its final `name`."""
     if sys.platform == "linux":
-        with suppress(OSError):
+        try:
             return os.getxattr(path, _ATTRIBUTE)
+        except OSError as error:
+            if error.errno != errno.ENOTSUP:
+                return None
     with suppress(OSError, sqlite3.Error):
         if (table := _table()).exists():
             with closing(sqlite3.connect(table)) as database:
@@ -55,6 +56,19 @@ def read_mark(path: Path, *, name: str | None = None) -> bytes | None:
                 for (mark,) in database.execute(query, (_key(path, name or path.name),)):
                     return bytes(mark)
     return None
+
+
+def _set_attribute(path: Path, mark: bytes) -> bool:
+    """Set the attribute, or tell that the file system has none."""
+    if sys.platform != "linux":
+        return False
+    try:
+        os.setxattr(path, _ATTRIBUTE, mark)
+    except OSError as error:
+        if error.errno != errno.ENOTSUP:
+            raise
+        return False
+    return True
 
 
 def _table() -> Path:

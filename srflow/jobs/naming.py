@@ -35,9 +35,9 @@ def default_target(source: Path, options: Options, file_options: FileOptions) ->
     return source.with_name(output_name(source.name, file_options, tag))
 
 
-def mirrored_target(source: Path, root: Path, output: Path, file_options: FileOptions) -> Path:
-    """Give the output of an input under `root`, at the same place under `output`."""
-    return output / source.parent.relative_to(root) / output_name(source.name, file_options)
+def mirrored_target(mirror: Path, file_options: FileOptions) -> Path:
+    """Give an output's path from the one that a copy of its input would have."""
+    return mirror.with_name(output_name(mirror.name, file_options))
 
 
 def numbered_names(

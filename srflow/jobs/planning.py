@@ -15,7 +15,6 @@ from srflow.jobs.naming import (
     default_folder,
     default_target,
     mirrored_target,
-    output_name,
     tile_folders,
 )
 from srflow.options import Options
@@ -101,12 +100,12 @@ def _places(
             if output is None:
                 yield path, default_target(path, options, file_options), None
             else:
-                yield path, output / output_name(path.name, file_options), None
+                yield path, mirrored_target(output / path.name, file_options), None
             continue
         root = output or default_folder(path)
         mirror = root / path.resolve().name if output and is_one_of_several else root
         for source in find_images([path], recursive, exclude=[root]):
-            yield source, mirrored_target(source, path, mirror, file_options), path
+            yield source, mirrored_target(mirror / source.relative_to(path), file_options), path
 
 
 def _without_clashes(jobs: Iterable[Job]) -> list[Job]:

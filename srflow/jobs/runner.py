@@ -11,9 +11,8 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
-from pathlib import Path
 
-from srflow.atomic import Staging, refuse_existing, staged
+from srflow.atomic import Stager, Staging, refuse_existing
 from srflow.errors import ImageError, SrflowError
 from srflow.formats.limits import check_memory, estimate_memory
 from srflow.formats.page import Encoding, Writer
@@ -28,7 +27,7 @@ from srflow.jobs.job import CancelledError, Job, Result
 from srflow.jobs.lanes import DeferredError, Demand
 from srflow.jobs.origin import Origin
 from srflow.jobs.pages import plan_page
-from srflow.jobs.stamps import Stamp, digest_input, stamp_input
+from srflow.jobs.stamps import InputFiles
 from srflow.jobs.streaming import Progress, Stream
 from srflow.methods.registry import plugins
 
@@ -45,7 +44,7 @@ class Delegate:
     """What reads the input and writes the pixels in this process's place, as a cluster does."""
 
     writer: Writer
-    digest: Callable[[Path], str]
+    digest: Callable[[InputFiles], str]
 
 
 def run_job(job: Job, progress: Progress | None = None) -> Result:
@@ -73,17 +72,17 @@ def run_job(job: Job, progress: Progress | None = None) -> Result:
     if not job.overwrite:
         refuse_existing(job.target)
     decision = Decision(Action.REPLACE if job.overwrite else Action.CREATE, None)
-    return _run(job, decision, functools.partial(write_output, progress=progress))
+    return _run(job, decision, functools.partial(write_output, progress=progress), Stager())
 
 
-def attempt_job(job: Job, write: Write | None = None) -> Result:
+def attempt_job(job: Job, write: Write | None = None, stager: Stager | None = None) -> Result:
     """Run a job as a batch does: skip it if it is finished, and report a failure, not raise it."""
     try:
         protect_input(job)
         decision = decide(job)
         if decision.action is Action.SKIP:
             return Result(job.source, job.target, "skipped")
-        return _run(job, decision, write or write_output)
+        return _run(job, decision, write or write_output, stager or Stager())
     except (CancelledError, DeferredError):
         raise
     except Exception as error:
@@ -103,11 +102,12 @@ def write_output(
 
     `admit` is told what the job demands before any pixel is read. It may wait, or raise.
     """
-    started, stamp = time.perf_counter(), stamp_input(job.source)
+    started, files = time.perf_counter(), InputFiles(job.source)
+    stamp = files.stamp()
     file_format, limit = format_to_write(job.target.name), job.file_options.max_pixels
     stream = Stream(progress)
     encoding = Encoding(job.file_options, job.options.thread_count, stream.warn, stream.checkpoint)
-    read = functools.partial(digest_input, checkpoint=stream.checkpoint)
+    read = functools.partial(InputFiles.digest, checkpoint=stream.checkpoint)
     digest = delegate.digest if delegate else read
     source = open_image(job.source, max_pixels=limit, threads=encoding.threads)
     with source as pages, closing(stream):
@@ -120,12 +120,15 @@ def write_output(
             if admit:
                 admit(Demand(stream.total, memory.total, file_format.streams))
         stream.checkpoint()
-        origin = Origin.of(job, stamp, digest(job.source))
+        origin = Origin.of(job, stamp, digest(files))
         if action is Action.VERIFY:
             return _adopt(job, origin)
         stage, writer = place(), delegate.writer if delegate else None
         write_pages(stage.path, job.target.name, outputs, encoding, writer)
-        _check_unchanged(job, stamp, origin, digest)
+        now = files.stamp()
+        # A backup or a chmod moves the change time too, and must not cost a long job.
+        if now != stamp and not (now.looks_like(stamp) and digest(files) == origin.content):
+            raise ImageError("it changed while it was upscaled; run this again")
     _mark(stage, job, origin)
     stream.checkpoint()
     return Result(
@@ -161,22 +164,15 @@ def explain(job: Job, error: Exception) -> str:
     return f"{job.source}: {type(error).__name__}: {error}"
 
 
-def _run(job: Job, decision: Decision, write: Write) -> Result:
+def _run(job: Job, decision: Decision, write: Write, stager: Stager) -> Result:
     with ExitStack() as staging:
-        place = functools.cache(lambda: staging.enter_context(staged(job.target)))
+        place = functools.cache(lambda: staging.enter_context(stager.staged(job.target)))
         result = write(place, job, decision.action)
         if result.status == "skipped":
             return result
         result = commit(place(), job, decision, result)
     announce(job)
     return result
-
-
-def _check_unchanged(job: Job, stamp: Stamp, origin: Origin, digest: Callable[[Path], str]) -> None:
-    now = stamp_input(job.source)
-    # A backup or a chmod moves the change time too, and must not cost a long job.
-    if now != stamp and not (now.looks_like(stamp) and digest(job.source) == origin.content):
-        raise ImageError("it changed while it was upscaled; run this again")
 
 
 def _mark(stage: Staging, job: Job, origin: Origin) -> None:

@@ -6,7 +6,7 @@ import os
 import struct
 import sys
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -33,12 +33,6 @@ class Stamp(NamedTuple):
             changed = max(changed, status.st_mtime_ns)
         return cls(status.st_size, status.st_mtime_ns % 2**63, changed % 2**63)
 
-    @classmethod
-    def of_all(cls, paths: Iterable[Path]) -> Self:
-        """Take a stamp that changes when any of some files changes, comes or goes."""
-        sizes, mtimes, ctimes = zip(*(cls.of(path.stat()) for path in paths), strict=True)
-        return cls(sum(sizes), max(mtimes), max(ctimes))
-
     @property
     def age(self) -> float:
         """The seconds since the last change."""
@@ -49,23 +43,38 @@ class Stamp(NamedTuple):
         return self[:2] == other[:2]
 
 
-def stamp_input(source: Path) -> Stamp:
-    """Stamp an image together with its sidecars."""
-    return Stamp.of_all(_input_files(source).values())
+class InputFiles:
+    """An image's file or the files of its store, and its sidecars, as they are listed now."""
 
+    def __init__(self, source: Path) -> None:
+        inner = sorted(source.rglob("*")) if source.is_dir() else []
+        # The keys are the files' roles, which no rename of the image changes.
+        self._paths = {
+            "": source,
+            **{path.relative_to(source).as_posix(): path for path in inner},
+            **{path.name.removeprefix(source.stem): path for path in sidecars(source)},
+        }
 
-def digest_input(source: Path, checkpoint: Callable[[], None] = lambda: None) -> str:
-    """Hash the content of an image and its sidecars. `checkpoint` may stop that by raising."""
-    whole = hashlib.sha256()
-    for role, path in _input_files(source).items():
-        part = hashlib.sha256()
-        if path.is_file():
-            with path.open("rb", buffering=0) as file:
-                while block := file.read(_BLOCK_BYTES):
-                    part.update(block)
-                    checkpoint()
-        whole.update(os.fsencode(role) + b"\0" + part.digest())
-    return whole.hexdigest()[:32]
+    def __iter__(self) -> Iterator[Path]:
+        return iter(self._paths.values())
+
+    def stamp(self) -> Stamp:
+        """Take a stamp that changes when any of them does."""
+        sizes, mtimes, ctimes = zip(*(Stamp.of(path.stat()) for path in self), strict=True)
+        return Stamp(sum(sizes), max(mtimes), max(ctimes))
+
+    def digest(self, checkpoint: Callable[[], None] = lambda: None) -> str:
+        """Hash their content. `checkpoint` may stop that by raising."""
+        whole = hashlib.sha256()
+        for role, path in self._paths.items():
+            part = hashlib.sha256()
+            if path.is_file():
+                with path.open("rb", buffering=0) as file:
+                    while block := file.read(_BLOCK_BYTES):
+                        part.update(block)
+                        checkpoint()
+            whole.update(os.fsencode(role) + b"\0" + part.digest())
+        return whole.hexdigest()[:32]
 
 
 def seal(output: Path) -> str | None:
@@ -86,16 +95,6 @@ def identity(path: Path) -> str:
 def short_hash(*values: object) -> str:
     """Hash values that `ascii` spells out in full."""
     return hashlib.sha256(ascii(values).encode()).hexdigest()[:16]
-
-
-def _input_files(source: Path) -> dict[str, Path]:
-    """Map the role of each of an image's files, which no rename changes, to its path."""
-    inner = sorted(source.rglob("*")) if source.is_dir() else []
-    return {
-        "": source,
-        **{path.relative_to(source).as_posix(): path for path in inner},
-        **{path.name.removeprefix(source.stem): path for path in sidecars(source)},
-    }
 
 
 if sys.platform == "linux":
