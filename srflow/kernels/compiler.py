@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import hashlib
 import logging
 import pickle
 import zlib
@@ -10,7 +11,8 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core.caching import FunctionCache, NullCache
+from numba.core import serialize
+from numba.core.caching import CompileResultCacheImpl, NullCache
 from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -49,35 +51,55 @@ def lean_kernel(function: Function) -> Function:
 def _compile(function: Function, **options: bool) -> Function:
     options |= {"nogil": True, "no_cfunc_wrapper": True}
     compiled: Any = numba.njit(error_model="numpy", **options)(function)
-    try:
+    try:  # numba has no public way to give a function another cache.
         compiled._cache = _Cache(function)
     except RuntimeError:
         compiled._cache = _NoCache()
     return cast(Function, compiled)
 
 
-class _Cache(FunctionCache):  # type: ignore[misc]
-    """numba's cache, except that a damaged entry or a full disk only costs a compilation."""
+class _Cache(NullCache):  # type: ignore[misc]
+    """Keeps each compilation in a file that is named after all that it depends on.
+
+    numba's own cache numbers its files and lists them in an index. After a full disk, or two
+    processes that compile at once, that index can lead to the code for other types.
+    """
+
+    def __init__(self, function: Any) -> None:
+        self._function, self._codec = function, CompileResultCacheImpl(function)
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
+        rtsys.initialize(target_context)  # numba itself imports all of its compiler, for 0.4 s.
         try:
-            # numba's own version first imports all that a compilation could need, for 0.4 s.
-            rtsys.initialize(target_context)
-            compiled = self._load_overload(sig, target_context)
-        except (EOFError, OSError, pickle.UnpicklingError):
-            compiled = None
-            with contextlib.suppress(OSError):
-                self.flush()
-        if compiled is None:
+            payload = pickle.loads(self._path(sig, target_context.codegen()).read_bytes())
+        except Exception:  # It is missing or damaged, which only costs a compilation.
             _announce_compiling()
-        return compiled
+            return None
+        return self._codec.rebuild(target_context, payload)
 
     def save_overload(self, sig: Any, data: Any) -> None:
-        with contextlib.suppress(OSError):
-            super().save_overload(sig, data)
+        from srflow.atomic import replacing
 
-    def _index_key(self, sig: Any, codegen: Any) -> Any:
-        return super()._index_key(sig, codegen), _CHECKSUM
+        if not self._codec.check_cachable(data):
+            return
+        path = self._path(sig, data.codegen)
+        with contextlib.suppress(OSError):
+            for other in path.parent.glob(f"{self._codec.filename_base}.*"):
+                if self._edition not in other.name:
+                    other.unlink(missing_ok=True)
+            with replacing(path) as temporary:
+                temporary.write_bytes(serialize.dumps(self._codec.reduce(data)))
+
+    @functools.cached_property
+    def _edition(self) -> str:
+        return _hash(numba.__version__, self._codec.locator.get_source_stamp(), _CHECKSUM)
+
+    def _path(self, sig: Any, codegen: Any) -> Path:
+        cells = [cell.cell_contents for cell in self._function.__closure__ or ()]
+        code = self._function.__code__.co_code, serialize.dumps(cells)
+        variant = _hash(str(sig), codegen.magic_tuple(), code)
+        name = f"{self._codec.filename_base}.{self._edition}.{variant}.nbc"
+        return Path(self._codec.locator.get_cache_path(), name)
 
 
 class _NoCache(NullCache):  # type: ignore[misc]
@@ -85,6 +107,10 @@ class _NoCache(NullCache):  # type: ignore[misc]
 
     def load_overload(self, sig: Any, target_context: Any) -> None:
         _announce_compiling("every time, until NUMBA_CACHE_DIR names a writable folder")
+
+
+def _hash(*values: object) -> str:
+    return hashlib.sha256(ascii(values).encode()).hexdigest()[:16]
 
 
 @functools.cache

@@ -1,0 +1,34 @@
+"""No state of the cache makes a kernel run the code for other types."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+SCRIPT = """
+import sys, numpy, srflow.simd
+@srflow.simd.kernel
+def first(values): return values[0] + {}
+print(first(numpy.ones(1, sys.argv[1])))
+"""
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs a limit on the size of files")
+def test_a_disk_that_is_full_after_an_upgrade_costs_only_a_compilation(tmp_path):
+    import resource
+
+    def run(dtype, room=resource.RLIM_INFINITY):
+        return subprocess.run(
+            [sys.executable, "-B", script, dtype],
+            env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")},
+            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room)),
+            stdout=subprocess.PIPE,
+            check=True,
+        ).stdout
+
+    (script := tmp_path / "script.py").write_text(SCRIPT.format(1))
+    assert run("i8") == b"2\n"
+    script.write_text(SCRIPT.format(10))
+    assert run("f8", room=4000) == run("f8") == b"11.0\n"  # An index would fit, but not the code.
+    assert len(list(tmp_path.rglob("*.nbc"))) == 1
