@@ -19,7 +19,10 @@ def through_pillow(image: Any, enlarge: Enlarge) -> Any:
     """Upscale a Pillow image. Its mode stays, unless that cannot hold in-between values."""
     from PIL import Image, ImageMode
 
-    if image.mode in ("1", "P", "PA", "HSV", "LAB", "RGBX") or "transparency" in image.info:
+    # No mode has alpha beside deep samples, so there the transparent value marks holes.
+    clear, is_deep = image.info.get("transparency"), image.mode[0] in "IF"
+    has_colour_key = clear is not None and not is_deep
+    if image.mode in ("1", "P", "PA", "HSV", "LAB", "RGBX") or has_colour_key:
         base = "L" if image.mode in ("1", "L") else "RGB"
         image = image.convert(base + "A" * image.has_transparency_data)
     pixels, last = np.asarray(image), ImageMode.getmode(image.mode).bands[-1]
@@ -28,6 +31,7 @@ def through_pillow(image: Any, enlarge: Enlarge) -> Any:
         describe_array(pixels.shape, pixels.dtype),
         rgb=image.mode.startswith("RGB"),
         alpha="straight" if last == "A" else "premultiplied" if last == "a" else None,
+        nodata=clear if is_deep else None,
         jpeg_table=tuple(tables[min(tables)]) if tables else None,
     )
     output = enlarge(raster, pixels.reshape(raster.shape)).astype(pixels.dtype, copy=False)

@@ -12,6 +12,14 @@ import numpy as np
 from dask.delayed import delayed
 from numpy.typing import NDArray
 
+from srflow.axes import (
+    ChannelAxis,
+    Layout,
+    has_doubtful_alpha,
+    looks_like_alpha,
+    upscale_frames,
+    with_alpha_if,
+)
 from srflow.engine.pipeline import Pipeline
 from srflow.engine.tiling import fold
 from srflow.engine.upscaler import Upscaler, output_raster
@@ -50,41 +58,71 @@ class _Axis:
     needs: list[range]
 
 
-def upscale_lazily(array: da.Array, options: Options) -> da.Array:
+def upscale_lazily(
+    array: da.Array, options: Options, channel_axis: ChannelAxis, judges_alpha: bool
+) -> da.Array:
     """Describe the upscaled array. Computing it gives the pixels that NumPy input gives.
 
     Parameters
     ----------
-    array : (H, W) or (H, W, C) dask.array.Array
+    array : dask.array.Array
         With any chunks.
     options : Options
         Unless it says otherwise, each task uses one thread, since Dask runs many.
+    channel_axis : int, None or "auto"
+    judges_alpha : bool
+        Whether the pixels must tell if a last band is alpha.
 
     Returns
     -------
-    (H * scale, W * scale) or (H * scale, W * scale, C) dask.array.Array
-        Of the same type. Each chunk has all bands.
+    dask.array.Array
+        Of the same type and axes. Each chunk has all bands.
     """
     if any(map(math.isnan, array.shape)):
         raise UsageError("the array's size is unknown; call compute_chunk_sizes() on it")
-    raster = describe_array(array.shape, array.dtype)
+    layout = Layout.of(array.shape, channel_axis)
     options = replace(options, threads=options.threads or 1)
-    pixels = (array if array.ndim == 3 else array[..., None]).rechunk({2: -1})
+    frames = layout.bands_last(array).rechunk({-1: -1})
+    output: da.Array = layout.restored(_upscale_frames(frames, options, judges_alpha))
+    return output
+
+
+def _upscale_frames(frames: da.Array, options: Options, judges_alpha: bool) -> da.Array:
+    if frames.ndim == 3:
+        return _upscale_image(frames, options, judges_alpha)
+    shape = output_raster(describe_array(frames.shape[-3:], frames.dtype), options).shape
+    output: da.Array
+    if frames.numblocks[-3:] == (1, 1, 1) and max(shape[:2]) <= _LONGEST_SIDE:
+        # Whole frames need no halos, and a task for each chunk keeps the graph small.
+        whole = partial(upscale_frames, options=options, judges_alpha=judges_alpha)
+        chunks, meta = (*frames.chunks[:-3], *shape), np.empty((0,) * frames.ndim, frames.dtype)
+        output = da.map_blocks(whole, frames, chunks=chunks, meta=meta)
+    else:
+        parts = (frames[number] for number in range(len(frames)))
+        output = da.stack([_upscale_frames(part, options, judges_alpha) for part in parts])
+    return output
+
+
+def _upscale_image(pixels: da.Array, options: Options, judges_alpha: bool) -> da.Array:
+    raster = describe_array(pixels.shape, pixels.dtype)
     blank = np.broadcast_to(np.zeros((), raster.dtype), raster.shape)
     pipelines = _possible_pipelines(raster, blank, options)
     down, across = (_plan_axis(axis, pixels, raster, pipelines, options) for axis in (0, 1))
 
     head = pixels[: len(Probe(raster, blank).head)]
-    upscaler = delayed(partial(Upscaler, raster, options=options))(head)
+    is_doubtful = judges_alpha and has_doubtful_alpha(raster)
+    is_alpha = looks_like_alpha(pixels[..., -1]) if is_doubtful else True
+    judged = delayed(partial(with_alpha_if, raster))(is_alpha)
+    upscaler = delayed(partial(Upscaler, options=options))(judged, head)
     output: da.Array = da.map_blocks(
         partial(_upscale_chunk, down, across),
         _with_halos(_with_halos(pixels, down, axis=0), across, axis=1),
         upscaler,
         name=f"upscale-{upscaler.key}",
         chunks=(tuple(map(len, down.chunks)), tuple(map(len, across.chunks)), raster.bands),
-        meta=np.empty((0, 0, 0), array.dtype),
+        meta=np.empty((0, 0, 0), pixels.dtype),
     )
-    return output if array.ndim == 3 else output[..., 0]
+    return output
 
 
 def _possible_pipelines(raster: Raster, blank: NDArray[Any], options: Options) -> list[Pipeline]:
