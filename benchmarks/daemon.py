@@ -1,9 +1,9 @@
 """Measure ``srflow watch`` against its targets, through the installed command.
 
-Usage: python benchmarks/daemon.py [burst] [kills] [latency] [idle] [--method NAME] [--files N]
+Usage: python benchmarks/daemon.py [PART]... [--method NAME] [--files N]
 
-It makes its own inputs. The targets are 80% of the rate of a batch, no file lost or partial,
-under 1 s of latency, and under 1% of a core when idle.
+The parts are burst, kills, latency and idle. It makes its own inputs. The targets are 80% of the
+rate of a batch, no file lost or partial, under 1 s of latency, and under 1% of a core when idle.
 """
 
 import argparse
@@ -112,6 +112,7 @@ def burst() -> None:
     count = options.files or 10_000
     fill(Path("in"), count)
     batch_rate = count / timed(command("upscale", "-o", "batch"))
+    print(f"rerun: {count} finished files in {timed(command('upscale', '-o', 'batch')):.1f} s")
     Path("in").rename("arriving")
     with watching() as daemon:
         start, done, memory = time.perf_counter(), Counter(), []
@@ -144,7 +145,7 @@ def kills() -> None:
         else:
             with watching() as daemon:
                 if len(taken) + 500 < count:
-                    # Some runs are long enough for the helper processes to join in.
+                    # Some runs are long enough for a second helper process to join in.
                     for _ in range(moments.randint(1, moments.choice([20, 20, 20, 500]))):
                         next_event(daemon)
                     time.sleep(moments.uniform(0, 0.02))

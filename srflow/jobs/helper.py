@@ -12,13 +12,16 @@ import signal
 import sys
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from logging.handlers import QueueHandler
+from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection
 from queue import SimpleQueue
-from typing import Any
+from typing import Any, NamedTuple
 
 import psutil
+from numba.core import event
 
 from srflow.atomic import Staging
 from srflow.engine.upscaler import warm_up
@@ -37,6 +40,12 @@ class CrashError(SrflowError):
     """A helper process died, and has left whatever it had written."""
 
 
+class _Compiling(NamedTuple):
+    """A kernel's compilation has begun, for 1, or ended, for -1."""
+
+    step: int
+
+
 class Helper:
     """The parent's end. Starting takes a second, which `is_ready` does not wait for.
 
@@ -45,6 +54,8 @@ class Helper:
     process : psutil.Process
     idle_bytes : int
         Once it is ready, the memory that it takes without a job.
+    compilations : int
+        How many kernels it is compiling, which is no fault of the file at hand.
     """
 
     def __init__(self, options: Options) -> None:
@@ -52,9 +63,10 @@ class Helper:
         self._pipe, far_end = context.Pipe()
         level = logging.getLogger("srflow").getEffectiveLevel()
         self._child = context.Process(target=_serve, args=(far_end, options, level), daemon=True)
-        with far_end:
+        with far_end, _deaf_to_ctrl_c():
             self._child.start()
-        self.process, self.idle_bytes = psutil.Process(self._child.pid), 0
+        self.process = psutil.Process(self._child.pid)
+        self.idle_bytes = self.compilations = 0
 
     def is_ready(self) -> bool:
         """Tell whether it has started, or raise `CrashError` if it has died."""
@@ -68,7 +80,7 @@ class Helper:
             self._pipe.send(message)
 
     def receive(self, timeout: float) -> Any:
-        """Return the next message, or None if none came or it was for the log."""
+        """Return the next message, or None if none came or it has been dealt with."""
         try:
             message = self._pipe.recv() if self._pipe.poll(timeout) else None
         except (EOFError, OSError) as error:
@@ -78,8 +90,11 @@ class Helper:
             raise CrashError(f"the process that worked on it died ({cause})") from error
         if isinstance(message, logging.LogRecord):
             logging.getLogger(message.name).handle(message)
-            return None
-        return message
+        elif isinstance(message, _Compiling):
+            self.compilations += message.step
+        else:
+            return message
+        return None
 
     def close(self) -> None:
         """End the process, whatever it is doing."""
@@ -123,6 +138,31 @@ class _Parent(QueueHandler):
                 raise CancelledError
 
 
+class _CompilerListener(event.Listener):  # type: ignore[misc]
+    def __init__(self, parent: _Parent) -> None:
+        self._parent = parent
+
+    def on_start(self, _: object) -> None:
+        self._parent.send(_Compiling(1))
+
+    def on_end(self, _: object) -> None:
+        self._parent.send(_Compiling(-1))
+
+
+@contextmanager
+def _deaf_to_ctrl_c() -> Iterator[None]:
+    """Have a new process inherit a blocked SIGINT. It would print a traceback while it starts."""
+    if sys.platform == "win32":
+        yield
+        return
+    resource_tracker.ensure_running()  # Starting that unblocks the signal.
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
 def _serve(pipe: Connection, options: Options, log_level: int) -> None:
     _die_with_parent()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # It reaches the parent too, which decides.
@@ -132,6 +172,7 @@ def _serve(pipe: Connection, options: Options, log_level: int) -> None:
     logging.getLogger("srflow").setLevel(log_level)
     with suppress(Exception):  # The first job meets the same error, and reports it.
         warm_up(options)
+    event.register("numba:compile", _CompilerListener(parent))
     with suppress(EOFError, OSError):
         parent.send(psutil.Process().memory_info().rss)
         while True:

@@ -50,7 +50,7 @@ class Supervisor:
             return
         self._next_look = time.monotonic() + TICK
         try:
-            self._stalled += self._seconds_spent()
+            self._stalled += 0 if self._helper.compilations else self._seconds_spent()
             memory = self._helper.process.memory_info().rss
         except psutil.NoSuchProcess:
             return  # Its pipe will tell how it died.

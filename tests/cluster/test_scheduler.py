@@ -7,9 +7,10 @@ import subprocess
 import sys
 import time
 import tracemalloc
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import dask
 import dask.array as da
 import numpy as np
 import psutil
@@ -24,21 +25,27 @@ from ome_zarr_models.v05 import Image
 import srflow
 from daemon.harness import DEADLINE, is_output_of, put, tree, until
 from srflow.cli import main
+from srflow.cluster.connection import Cluster, WorkersKilledError
 from srflow.formats.zarr.store import Store
+
+
+@contextmanager
+def local_cluster(**size):
+    with (
+        LocalCluster(
+            host="127.0.0.1",
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+            **size,
+        ) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
 
 
 @pytest.fixture(scope="module")
 def client():
-    with (
-        LocalCluster(
-            host="127.0.0.1",
-            n_workers=2,
-            threads_per_worker=1,
-            dashboard_address=None,
-            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-        ) as cluster,
-        Client(cluster, set_as_default=False) as client,
-    ):
+    with local_cluster(n_workers=2, threads_per_worker=1) as client:
         yield client
 
 
@@ -172,3 +179,19 @@ def test_a_lazy_array_computes_on_the_cluster(client):
     photo = skimage.data.astronaut()[:100, :100]
     lazy = srflow.upscale(da.from_array(photo, 64))
     np.testing.assert_array_equal(client.compute(lazy).result(), srflow.upscale(photo))
+
+
+def test_a_task_that_kills_its_worker_takes_none_of_its_neighbours_along():
+    def work(number):
+        time.sleep(0.2)  # All four are under way by then.
+        if number == 0:
+            os.kill(os.getpid(), signal.SIGKILL)
+        return time.sleep(0.2) or number
+
+    with (
+        dask.config.set({"distributed.scheduler.allowed-failures": 0}),
+        local_cluster(n_workers=1, threads_per_worker=4) as client,
+    ):
+        outcomes = dict(Cluster(client).run(work, range(4)))
+    assert isinstance(outcomes.pop(0), WorkersKilledError)
+    assert outcomes == {1: 1, 2: 2, 3: 3}

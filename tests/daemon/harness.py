@@ -42,6 +42,17 @@ def put(path, seed=0, **size):
     return pixels
 
 
+def place(image, left):
+    """Give an image a world file that puts its first pixel at `left`."""
+    Path(image).with_suffix(".pgw").write_text(f"2\n0\n0\n-2\n{left + 0.5}\n0\n")
+
+
+def place_of(output):
+    """Read back what `place` gave to an input that was then upscaled twice."""
+    world = Path(output).with_suffix(".pgw")
+    return float(world.read_text().split()[4]) if world.exists() else None
+
+
 def is_output_of(path, pixels, scale=2, method="bicubic"):
     if not Path(path).exists():
         return False

@@ -16,7 +16,6 @@ from PIL import Image
 from daemon.harness import is_output_of, put, status, tree
 
 KILLED = -signal.SIGKILL
-FROZEN = Path(__file__).with_name("journal-v1.sqlite")
 
 
 def test_a_restart_redoes_only_what_changed(once):
@@ -102,15 +101,17 @@ def test_old_history_is_dropped_only_where_input_and_output_have_both_left(once)
     assert [each["path"] for each in status()["files"]] == ["kept.png"]
 
 
-def test_the_first_journal_format_still_opens_whole(once):
+@pytest.mark.parametrize("version", [1, 2])
+def test_every_journal_format_still_opens_whole(once, version):
     Path("in").mkdir()
     once()
     [journal] = Path("state/srflow").glob("*.sqlite")
-    shutil.copy(FROZEN, journal)
+    shutil.copy(Path(__file__).with_name(f"journal-v{version}.sqlite"), journal)
     assert [(each["path"], each["state"], each["reason"]) for each in status()["files"]] == [
         ("été/done.pgm", "done", None),
         ("empty.png", "waiting", "the file is empty"),
         ("bad.png", "failed", "not an image"),
+        *[("notes.txt", "passed", "srflow reads no format with such a suffix")] * (version > 1),
     ]
     Path("in/été").mkdir()
     Path("in/été/done.pgm").write_bytes(b"P5 2 2 255 abcd")
