@@ -17,7 +17,7 @@ Command = Callable[..., Any]
 
 def option(*names: str, **settings: Any) -> Callable[[Command], Command]:
     """Declare an option that the environment can set too: SRFLOW_MAX_PIXELS for --max-pixels."""
-    long_name = next(name for name in names if name.startswith("--"))
+    long_name = next(name.partition("/")[0] for name in names if name.startswith("--"))
     variable = f"SRFLOW_{long_name[2:].upper().replace('-', '_')}"
     return click.option(*names, envvar=variable, **settings)
 
@@ -57,7 +57,8 @@ _OPTIONS = (
            help="For lossy formats.  [default: 95, and lossless stays lossless]"),
     option("--compression", type=click.Choice(get_args(Compression)),
            help="For tiles.  [default: deflate in TIFF, jpeg in DeepZoom]"),
-    option("--pyramid", is_flag=True, help="Add reduced levels to a TIFF."),
+    option("--pyramid/--no-pyramid", default=None,
+           help="Add reduced levels to a TIFF.  [default: if the input has them]"),
     option("--strip", is_flag=True, help="Drop ICC, EXIF, XMP and text."),
     option("--dpi", type=_dpi, default="scale", show_default=True, metavar="scale|keep|NUMBER",
            help="Scaling the resolution keeps the physical size true."),

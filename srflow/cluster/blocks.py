@@ -14,7 +14,7 @@ from srflow.formats.metadata import Metadata
 from srflow.formats.page import OutputPage
 from srflow.formats.pyramid import cut_tiles
 from srflow.formats.reading import open_image
-from srflow.formats.zarr.stack import Place
+from srflow.formats.stack import Place
 from srflow.formats.zarr.store import SHARD, Store
 from srflow.jobs.job import Job
 from srflow.jobs.pages import PagePlan, plan_page

@@ -19,8 +19,8 @@ from srflow.engine.upscaler import Upscaler
 from srflow.errors import ImageError, SrflowError
 from srflow.formats.page import DecodedOnDemand, Encoding, OutputPage
 from srflow.formats.reading import open_image
+from srflow.formats.stack import Stack
 from srflow.formats.table import format_of_file
-from srflow.formats.zarr.stack import Stack
 from srflow.formats.zarr.store import SHARD, Store
 from srflow.jobs.access import restrict
 from srflow.jobs.job import Job, Result
@@ -35,8 +35,6 @@ logger = logging.getLogger(__name__)
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
-#: The formats that give any window without decoding what lies above it.
-_SEEKABLE = ("TIFF", "Aperio slide", "OME-Zarr")
 #: A taller block decodes fewer of its neighbours' tiles for its halo.
 _MOST_SHARDS_DOWN, _BLOCK_BYTES = 4, 64 << 20
 #: Each task opens the input, which takes long for a huge one, so blocks beyond this share tasks.
@@ -48,7 +46,9 @@ def attempt_in_blocks(cluster: Cluster, job: Job, progress: Progress | None) -> 
     try:
         with open_image(job.source, max_pixels=job.file_options.max_pixels) as pages:
             page = plan_page(pages[0], job).page
-            if format_of_file(job.source).name not in _SEEKABLE or page.metadata.classes:
+            # Such pixels are converted on their way to the writer, which blocks would bypass.
+            is_converted = page.metadata.classes or page.metadata.depth or page.metadata.masked
+            if is_converted or not format_of_file(job.source).seeks:
                 return None
     except (SrflowError, OSError):
         return attempt_job(job)  # It fails on the same header, and words the failure.

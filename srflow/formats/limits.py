@@ -22,8 +22,7 @@ _HELD_ROWS = 500
 
 #: The share of the memory that jobs may take together.
 _BUDGET_SHARE = 0.75
-#: Bytes for each output pixel that these encoders take. Others hold a few copies of the picture.
-_ENCODER_BYTES = {"WebP": 40, "AVIF": 40}
+#: The copies of a whole picture that a codec holds, unless its format says more.
 _ENCODER_COPIES, _DECODER_COPIES = 4, 3
 #: Streaming holds strips and rows of tiles: this many bytes, but at least this many rows.
 _STREAM_BYTES, _STREAM_ROWS = 320 << 20, 32
@@ -84,7 +83,7 @@ def estimate_memory(
     writing = max(_streaming_bytes(page.raster) for page in outputs)
     writing += min(threads * _THREAD_BYTES, writing)
     for raster in () if file_format.streams else (page.raster for page in outputs):
-        each = _ENCODER_BYTES.get(file_format.name, _ENCODER_COPIES * _pixel_bytes(raster))
+        each = file_format.encoder_bytes or _ENCODER_COPIES * _pixel_bytes(raster)
         writing += raster.height * raster.width * each
     return Memory(reading, writing)
 

@@ -22,8 +22,9 @@ _JUNK = re.compile(
     re.IGNORECASE,
 )
 _PARTIAL_SUFFIXES = (".part", ".partial", ".filepart", ".crdownload", ".download", ".tmp", "~")
+_CAMERA_ENDING = "_rpc.txt"
 _SIDECAR_SUFFIXES = (
-    *(".wld", ".prj", ".aux.xml", ".msk", ".ovr", ".xmp", ".aae"),
+    *(".wld", ".prj", ".aux.xml", ".msk", ".rpb", _CAMERA_ENDING, ".ovr", ".xmp", ".aae"),
     *(f"{suffix[:2]}{suffix[-1]}w" for suffix in READABLE_SUFFIXES),
     *(f"{suffix}w" for suffix in READABLE_SUFFIXES),
 )
@@ -158,6 +159,8 @@ def log_passed_over(found: Iterable[tuple[Path, str]]) -> None:
 
 def _sidecar_stems(name: str) -> set[str]:
     """List the stems that the image of a sidecar may have: ``a`` for ``a.png.aux.xml``."""
+    if name.lower().endswith(_CAMERA_ENDING):
+        return {name[: -len(_CAMERA_ENDING)]}
     return {name.rsplit(".", count)[0] for count in (1, 2, 3)}
 
 

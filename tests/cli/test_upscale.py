@@ -12,6 +12,7 @@ import pytest
 import tifffile
 from click.testing import CliRunner
 
+import srflow
 from daemon.harness import until
 from formats.samples import load, photo
 from srflow.cli import main
@@ -59,6 +60,11 @@ def test_a_batch_goes_on_past_a_bad_file_and_resumes():
     second = upscale("in", "-r", "-m", "bicubic")
     assert second.exit_code == 0
     assert "1 done, 1 skipped, 0 failed" in second.stderr
+
+
+def test_the_defaults_are_those_of_the_python_interface():
+    srflow.upscale_file("a.png")
+    assert "Skipped a.png" in upscale("a.png").stderr
 
 
 def test_a_rerun_over_a_wildcard_does_not_upscale_its_own_output():
