@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
-import pyvips
 
 from srflow.errors import ImageError
 from srflow.formats import vips
+from srflow.formats.libvips import pyvips
 from srflow.formats.metadata import Metadata
 from srflow.formats.page import Encoding, OutputPage, Page
 from srflow.formats.parts import Part, printable, trailer_parts

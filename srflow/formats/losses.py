@@ -33,7 +33,8 @@ def conform_metadata(page: OutputPage, target: Format, warn: Warn) -> Metadata:
     packet = metadata.xmp and xmp.withdraw(metadata.xmp, gone)
     if metadata.xmp and not packet:
         warn("its XMP is malformed and is not carried over")
-    return replace(metadata, parts=kept, xmp=packet)
+    is_same = (len(kept), packet) == (len(metadata.parts), metadata.xmp)
+    return metadata if is_same else replace(metadata, parts=kept, xmp=packet)
 
 
 def _lost_fields(page: OutputPage, target: Format) -> list[str]:

@@ -134,7 +134,8 @@ class Metadata:
 
     def with_parts(self, parts: Iterable[Part]) -> Self:
         """Add parts."""
-        return replace(self, parts=(*self.parts, *parts))
+        added = tuple(parts)
+        return replace(self, parts=self.parts + added) if added else self
 
     def with_exif(self, block: bytes | None) -> Self:
         """Add an EXIF block, with its orientation, and its resolution if there is no better."""

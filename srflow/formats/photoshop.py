@@ -28,6 +28,8 @@ _DISPENSABLE = frozenset((
 
 def with_resources(metadata: Metadata, block: bytes) -> Metadata:
     """Add the IPTC and the resources that stay true at any size, and name the others."""
+    if not block:
+        return metadata
     kept, lost, iptc, end = [], [], metadata.iptc, 0
     for code, data, start, end in _resources(block):
         if code == _IPTC:

@@ -11,13 +11,14 @@ from srflow.errors import ImageError
 from srflow.formats import geo
 from srflow.formats.geo import Georeference, World
 from srflow.formats.page import OutputPage, Page
-from srflow.formats.parts import Part, media, printable
+from srflow.formats.parts import Part, media
 from srflow.formats.table import Format, Holds
 
 PROJECTION, AUXILIARY, MASK = ".prj", ".aux.xml", ".msk"
 
-#: Other programs' sidecars, which follow an image's stem or its whole name.
-_FOREIGN_TO_STEM = (".xmp", ".aae", ".mov", ".tab", ".map", ".aux", ".imd")
+#: Other programs' sidecars, which follow an image's stem or its whole name. Each spelling costs
+#: every image a look-up, so these are only the ones that their programs use.
+_FOREIGN_TO_STEM = (".xmp", ".XMP", ".AAE", ".MOV", ".tab", ".TAB", ".map", ".aux", ".IMD")
 _FOREIGN_TO_NAME = (".xmp", ".xml", ".json", ".aux", ".points", ".vat.dbf")
 _NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?", re.IGNORECASE)
 #: What an RPB file calls the terms of a camera model, in the order of `geo.RPC_TERMS`.
@@ -44,11 +45,12 @@ def sidecars(image: Path) -> list[Path]:
 def with_sidecars(image: Path, page: Page, resources: ExitStack) -> Page:
     """Add what the sidecars say to an image's first page, and name those that are not read."""
     world, projection, auxiliary, camera, mask = _find(image)
-    stem = image.with_suffix("")
-    foreign = [_first(stem, each) for each in _FOREIGN_TO_STEM]
-    foreign += [_first(image, each) for each in _FOREIGN_TO_NAME]
-    names = (printable(path.name.removeprefix(stem.name)) for path in foreign if path)
-    metadata = page.metadata.with_parts(Part(f"{name} sidecar") for name in names)
+    starts = (str(image.with_suffix("")), _FOREIGN_TO_STEM), (str(image), _FOREIGN_TO_NAME)
+    foreign = [end for start, ends in starts for end in ends if os.access(start + end, os.F_OK)]
+    has_levels = os.access(f"{image}.ovr", os.F_OK)
+    if not (world or auxiliary or camera or mask or foreign or has_levels):
+        return page
+    metadata = page.metadata.with_parts(Part(f"{ending.lower()} sidecar") for ending in foreign)
     place = metadata.georeference or Georeference()
     if world:
         place = replace(place, world=_read_world(world))
@@ -59,7 +61,7 @@ def with_sidecars(image: Path, page: Page, resources: ExitStack) -> Page:
     metadata = replace(
         metadata,
         georeference=place if place != Georeference() else None,
-        has_levels=metadata.has_levels or bool(_first(image, ".ovr")),
+        has_levels=metadata.has_levels or has_levels,
     )
     page = replace(page, metadata=metadata)
     if auxiliary:
@@ -111,8 +113,9 @@ def _find(image: Path) -> tuple[Path | None, ...]:
 
 def _first(start: Path, *endings: str) -> Path | None:
     names = (f"{start}{case}" for each in endings for case in (each, each.lower(), each.upper()))
-    # Unlike Path.is_file, this takes a name that is too long for a missing file.
-    return next(map(Path, filter(os.path.isfile, dict.fromkeys(names))), None)
+    # Unlike Path.is_file, this is quick for a missing file, and takes a name that is too long.
+    found = (Path(name) for name in dict.fromkeys(names) if os.access(name, os.F_OK))
+    return next(filter(Path.is_file, found), None)
 
 
 @contextmanager
@@ -140,9 +143,8 @@ def _with_auxiliary(page: Page, path: Path) -> Page:
 
 
 def _read_text(path: Path) -> str:
-    data = path.read_bytes()
-    is_utf16 = data.startswith((b"\xff\xfe", b"\xfe\xff"))
-    return data.decode("utf-16" if is_utf16 else "utf-8-sig", "replace")
+    is_utf16 = path.read_bytes().startswith((b"\xff\xfe", b"\xfe\xff"))
+    return path.read_text("utf-16" if is_utf16 else "utf-8-sig", "replace")
 
 
 def _read_world(path: Path) -> World:

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyvips
 from numpy.typing import NDArray
 
+from srflow.formats.libvips import pyvips
 from srflow.formats.metadata import Metadata
 from srflow.formats.page import Page, decoding
 from srflow.raster import Pixels, Raster

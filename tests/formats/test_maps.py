@@ -243,7 +243,7 @@ def test_a_place_that_cannot_follow_is_named(tmp_path):
     rasterio.shutil.copy(plain, source := tmp_path / "d.jp2", "JP2OpenJPEG", geojp2="no")
     (tmp_path / "d.TAB").touch()
     gml, sidecar = run(source, "e.tif").warnings
-    assert ("GMLJP2" in gml, sidecar) == (True, "not carried over: its .TAB sidecar")
+    assert ("GMLJP2" in gml, sidecar) == (True, "not carried over: its .tab sidecar")
 
 
 def test_strip_leaves_a_maps_place_and_scales_but_no_names(tmp_path):

@@ -3,6 +3,7 @@
 import io
 import struct
 
+import imagecodecs
 import numpy as np
 import pillow_heif
 import pytest
@@ -199,3 +200,16 @@ def test_an_xmp_sidecar_is_named(tmp_path):
     write_image(source := tmp_path / "a.png", photo())
     saved(tmp_path, "a.xmp", XMP)
     assert run(source).warnings == ("not carried over: its .xmp sidecar",)
+
+
+def test_libultrahdr_still_shows_the_highlights(tmp_path):
+    light = np.ones((64, 96, 4), np.float16)
+    light[:, :48, :3], light[:, 48:, :3] = 0.2, 4
+    source = saved(tmp_path, "a.jpg", imagecodecs.ultrahdr_encode(light))
+    result = run(source)
+    before, after = (
+        imagecodecs.ultrahdr_decode(path.read_bytes()) for path in (source, result.target)
+    )
+    assert (after.shape, result.warnings) == ((128, 192, 4), ())
+    assert after[64, 160, 0] > 3
+    np.testing.assert_allclose(after[64, (20, 160)], before[32, (10, 80)], rtol=0.03)

@@ -23,10 +23,14 @@ def page_fields(page: OutputPage, pointer: str, warn: Callable[[str], object]) -
     nodata = None if page.raster.nodata is None else f"{page.raster.nodata:.17g}"
     texts = {_DESCRIPTION: metadata.description, _SOFTWARE: metadata.software, tags.NODATA: nodata}
     directory |= {code: fields.text(value) for code, value in texts.items() if value}
-    blocks = {tags.XMP: metadata.xmp, tags.IPTC: metadata.iptc, tags.PHOTOSHOP: metadata.photoshop}
-    directory |= {code: fields.blob(block) for code, block in blocks.items() if block}
-    if metadata.icc:
-        directory[tags.ICC] = fields.blob(metadata.icc, fields.UNDEFINED)
+    for code, kind, block in (
+        (tags.XMP, fields.BYTE, metadata.xmp),
+        (tags.PHOTOSHOP, fields.BYTE, metadata.photoshop),
+        (tags.IPTC, fields.UNDEFINED, metadata.iptc),
+        (tags.ICC, fields.UNDEFINED, metadata.icc),
+    ):
+        if block:
+            directory[code] = fields.blob(block, kind)
     if metadata.orientation != 1:
         directory[exif.ORIENTATION] = fields.numbers("H", metadata.orientation)
     for code, value in metadata.georeference.tags.items() if metadata.georeference else ():

@@ -14,7 +14,7 @@ from srflow.formats.tiff.pixels import Segments
 from srflow.formats.tiff.tags import NODATA
 
 #: Slide scanners add a label, an overview and thumbnails that no flag marks as such.
-_SLIDE_KINDS = frozenset(("svs", "bif", "philips", "qpi"))
+_SLIDE_KINDS = ("is_svs", "is_bif", "is_philips", "is_qpi")
 #: This many pixels a side, in the middle, tell a smaller copy of a picture from another picture.
 _SAMPLE_SIDE, _MOST_SAMPLED_FACTOR = 128, 8
 _LARGEST_SAMPLED_TILE = 1 << 26
@@ -50,7 +50,7 @@ def find_planes(file: TiffFile) -> list[Plane]:
     """List a file's full-size pictures, or raise `ImageError` if any part of them is missing."""
     directories = _list_directories(file)
     _check_last_directory(file)
-    if file.flags & _SLIDE_KINDS:
+    if _is_slide(file):
         planes = _planes_of_slide(file, directories)
     elif len(directories) == 1 and (file.is_imagej or file.is_shaped):
         page = directories[0]
@@ -65,16 +65,21 @@ def find_planes(file: TiffFile) -> list[Plane]:
         for inner in plane.page.pages or () if plane.page.subifds else ():
             _attach(plane, inner.aspage())
     if file.is_imagej and len(planes) < _imagej_count(directories[0]):
-        raise ImageError("the file is incomplete: it has fewer slices than it says")
+        planes[0].parts.append(media("further slices, which it announces but does not hold"))
     return planes
 
 
 def count_unwritten(page: TiffPage) -> int:
     """Count the tiles that are missing from a file whose kind does not leave out empty ones."""
-    is_sparse = (
-        page.is_geotiff or page.is_gdal or page.parent.flags & _SLIDE_KINDS or NODATA in page.tags
+    count = page.databytecounts.count(0)
+    is_sparse = count and (
+        page.is_geotiff or page.is_gdal or NODATA in page.tags or _is_slide(page.parent)
     )
-    return 0 if is_sparse else page.databytecounts.count(0)
+    return 0 if is_sparse else count
+
+
+def _is_slide(file: TiffFile) -> bool:
+    return any(getattr(file.pages.first, kind) for kind in _SLIDE_KINDS)
 
 
 def _planes_of_slide(file: TiffFile, directories: list[TiffPage]) -> list[Plane]:
