@@ -29,7 +29,7 @@ def test_png_keeps_bands_and_depth(tmp_path, bands, dtype):
     pixels = photo(bands=bands, dtype=dtype)
     imagecodecs.imwrite(source := tmp_path / "a.png", pixels)
     written = imagecodecs.png_decode(run(source).target.read_bytes())
-    np.testing.assert_array_equal(written, enlarged(pixels), strict=True)
+    np.testing.assert_array_equal(written, enlarged(pixels, alpha="coverage"), strict=True)
 
 
 def test_png_pieces_join_into_one_stream(tmp_path):
