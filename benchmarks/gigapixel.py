@@ -3,7 +3,7 @@
     python benchmarks/gigapixel.py [CASE]... [--folder FOLDER] [--method METHOD]
 
 The inputs are mosaics of photographs, made on the spot. Each output's far corner is read back with
-libvips and compared with `srflow.upscale`. The case ``tall`` needs 25 GB of free disk.
+libvips and compared with that window computed alone. The case ``tall`` needs 25 GB of free disk.
 """
 
 import itertools
@@ -25,9 +25,12 @@ import tifffile
 from numpy.typing import NDArray
 
 import srflow
+from srflow import Options
+from srflow.engine.upscaler import Upscaler
+from srflow.formats import open_image
 
 TILE = 256
-CORNER, MARGIN = 256, 64
+CORNER = 256
 
 
 @dataclass(frozen=True)
@@ -90,9 +93,12 @@ def measure(case: Case, folder: Path, method: str) -> tuple[str, bool]:
     seconds = time.perf_counter() - started
     megabytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
 
-    corner = far_corner(source, CORNER + MARGIN)
-    expected = srflow.upscale(corner, method=method, source=report["source_kind"])
-    is_exact = np.array_equal(far_corner(target, 2 * CORNER), expected[2 * MARGIN :, 2 * MARGIN :])
+    with open_image(source) as [page]:
+        last = slice(-2 * CORNER, None)
+        expected = Upscaler(page.raster, page.pixels, Options(method=method)).window(
+            page.pixels, last, last
+        )
+    is_exact = np.array_equal(far_corner(target, 2 * CORNER), expected)
     size = target.stat().st_size
     is_met = (
         is_exact

@@ -6,9 +6,11 @@ The inputs are mosaics of the photographs in the folder PHOTOGRAPHS. Each time i
 turns. It prints Markdown tables.
 
 \b
-peers       arrays, against FSRCNN and ECBSR under ONNX Runtime
+peers       arrays, against FSRCNN and ECBSR under OpenVINO
+subjects    busy and smooth photographs, a page, a slide, and noise
+jpeg        a decoded JPEG in grey and in colour, against waifu2x
 types       RGB, RGBA and 16 bits against grey, and one thread against all
-stages      each stage's share of the time, and of the processor's multiply-add limit
+stages      each stage's share of the time
 files       whole processes, to JPEG, PNG and TIFF, against libvips's bicubic resize
 interfaces  array, file, folder, daemon, Dask and training
 start       --help, a small file, and the first run's compiling
@@ -23,10 +25,12 @@ import click
 import speed_arrays
 import speed_processes
 import srflow
-from speed_setup import SIZES, Bench
+from speed_setup import SIZES, Bench, print_table
 
 SECTIONS = {
     "peers": speed_arrays.against_peers,
+    "subjects": speed_arrays.by_subject,
+    "jpeg": speed_arrays.on_jpeg,
     "types": speed_arrays.by_type,
     "stages": speed_arrays.by_stage,
     "files": speed_processes.file_to_file,
@@ -57,11 +61,7 @@ def main(
     bench = Bench(photographs, names, sizes, threads, turns)
     for section in sections or SECTIONS:
         with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-            rows = SECTIONS[section](bench)
-            header = next(rows)
-            click.echo(f"\n{section}\n\n| {' | '.join(header)} |\n{'|---' * len(header)}|")
-            for row in rows:
-                click.echo(f"| {' | '.join(row)} |")
+            print_table(section, SECTIONS[section](bench))
 
 
 if __name__ == "__main__":

@@ -53,6 +53,14 @@ class Bench:
         return np.array([min(own) for own in times])
 
 
+def print_table(title: str, rows: Table) -> None:
+    """Print Markdown, each row as soon as it is known."""
+    header = next(rows)
+    print(f"\n{title}\n\n| {' | '.join(header)} |\n{'|---' * len(header)}|")
+    for row in rows:
+        print(f"| {' | '.join(row)} |", flush=True)
+
+
 def duration(seconds: float) -> str:
     """Format a time with about three digits."""
     return f"{seconds * 1000:.3g} ms" if seconds < 0.9995 else f"{seconds:.3g} s"

@@ -15,6 +15,7 @@ from .jobs import Result as Result
 from .jobs import upscale_file as upscale_file
 from .methods.hookspecs import hookimpl as hookimpl
 from .methods.method import Method as Method
+from .methods.method import PassInput as PassInput
 from .methods.model import Layer as Layer
 from .methods.model import Model as Model
 from .methods.registry import get_method as get_method

@@ -26,6 +26,7 @@ def upscale(
     *,
     model: Model | str | os.PathLike[str] | None = None,
     source: str = "auto",
+    denoise: float = 0.0,
     threads: int | None = None,
     tile: int | None = None,
     width: int | None = None,
@@ -54,7 +55,7 @@ def upscale(
         Whether the last of 2 or 4 bands hides the colour under it, or is data. By default it is
         coverage in 8 bits, in a Pillow or pyvips image that says so, and in an array in which over
         a quarter of what it shows is fully opaque.
-    model, source, threads, tile, width, height, edges, value_range : optional
+    model, source, denoise, threads, tile, width, height, edges, value_range : optional
         See `Options`.
 
     Returns
@@ -77,6 +78,7 @@ def upscale(
         method=method,
         model=model,
         source=source,
+        denoise=denoise,
         alpha=alpha or "coverage",
         edges=edges,
         value_range=value_range,

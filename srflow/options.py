@@ -13,11 +13,12 @@ if TYPE_CHECKING:
     from srflow.methods.model import Model
 
 MAX_SCALE = 8
+DEFAULT_METHOD = "jor"
 
 Alpha = Literal["coverage", "separate"]
 Edges = Literal["mirror", "wrap"]
 
-#: How an image came to be small. Each kind has regressors of its own.
+#: How an image came to be small.
 SOURCE_KINDS = ("clean", "sharp", "aliased", "soft", "jpeg-high", "jpeg-low")
 
 
@@ -38,6 +39,8 @@ class Options:
         A trained model, in place of the method's shipped one.
     source : str
         One of `SOURCE_KINDS`, or ``"auto"`` to judge by the image.
+    denoise : float
+        The share of the image's noise to remove, from 0 to 1. What stays is not sharpened.
     alpha : {"coverage", "separate"}
         Whether alpha hides the colour under it, or is data of its own.
     edges : {"mirror", "wrap"}
@@ -54,9 +57,10 @@ class Options:
     scale: float | None = None
     width: int | None = None
     height: int | None = None
-    method: str = "jor"
+    method: str = DEFAULT_METHOD
     model: Model | str | os.PathLike[str] | None = None
     source: str = "auto"
+    denoise: float = 0.0
     alpha: Alpha = "coverage"
     edges: Edges = "mirror"
     value_range: tuple[float, float] | None = None
@@ -66,6 +70,8 @@ class Options:
     def __post_init__(self) -> None:
         if self.scale is not None and not 1 <= self.scale <= MAX_SCALE:
             raise UsageError(f"scale must be from 1 to {MAX_SCALE}, not {self.scale}")
+        if not 0 <= self.denoise <= 1:
+            raise UsageError(f"denoise must be from 0 to 1, not {self.denoise}")
         if self.scale is not None and (self.width or self.height):
             raise UsageError("give either a scale or a target width or height, not both")
         for name in ("width", "height", "threads", "tile"):

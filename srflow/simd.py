@@ -2,6 +2,7 @@
 
 from srflow.kernels.buffers import aligned_copy
 from srflow.kernels.compiler import kernel
+from srflow.kernels.integers import block_count, round_rows
 from srflow.kernels.simd import (
     LANES,
     accumulate,
@@ -12,11 +13,13 @@ from srflow.kernels.simd import (
     lookup,
     multiply_add,
     prefetch,
+    reinterpret,
     scaled,
     splat,
     steps,
     store,
     sums,
+    to_float32,
     zeros,
 )
 
@@ -25,6 +28,7 @@ __all__ = [
     "accumulate",
     "aligned_copy",
     "argmax_abs",
+    "block_count",
     "grid",
     "kernel",
     "line",
@@ -32,10 +36,13 @@ __all__ = [
     "lookup",
     "multiply_add",
     "prefetch",
+    "reinterpret",
+    "round_rows",
     "scaled",
     "splat",
     "steps",
     "store",
     "sums",
+    "to_float32",
     "zeros",
 ]

@@ -1,23 +1,23 @@
 """How each shipped model is made."""
 
+import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
 import srflow
-from srflow.engine.planes import resize
-from srflow.formats import read_image
-from srflow.jobs import find_images
-from srflow.options import SOURCE_KINDS
-from srflow_models.artwork import drawing, page
+from srflow.training import TrainingSet
+from srflow.training.damage import DAMAGES
+from srflow.training.dataset import Progress
+from srflow.training.degradation import MIXTURES
+from srflow.training.images import load_examples
+from srflow.training.restoration import RestorationSet
+from srflow.training.run import for_everyday_use
+from srflow_models import sets
+from srflow_models.tuning import Tuning, hard_edged_layers
 
-#: The public training sets, each with the size at which its images are used. The photographs of
-#: CLIC are larger than their lenses resolve.
-SETS = {"t91": 1.0, "general100": 1.0, "gb82": 1.0, "clic": 0.55}
+Settings = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -33,19 +33,18 @@ class Recipe:
         Folders of the training data.
     preset : str, optional
     artwork : int
-        How many drawn pages of text and line art to add, of which the sets hold few.
+        How many drawn pages of text and line art to add.
     """
 
     method: str
-    sources: Mapping[str, Mapping[str, Any]] = field(default_factory=lambda: {"bicubic": {}})
-    sets: tuple[str, ...] = tuple(SETS)
+    sources: Mapping[str, Settings] = field(default_factory=lambda: {"bicubic": {}})
+    sets: tuple[str, ...] = sets.LUMA_SETS
     preset: str | None = None
     artwork: int = 0
 
-    def build(self, data: Path, scale: int, **options: Any) -> srflow.Model:
-        """Train on the sets in the folder `data`. `options` go to `srflow.train`."""
-        images = [image for name in self.sets for image in _read_set(data / name, SETS[name])]
-        images += _artwork(self.artwork)
+    def build(self, data: Path, scale: int, threads: int, progress: Progress) -> srflow.Model:
+        """Train on the sets in the folder `data`."""
+        images = [*sets.photographs(data, self.sets), *sets.pages(self.artwork)]
         layers: dict[str, Any] = {}
         records = {}
         for source, settings in self.sources.items():
@@ -57,53 +56,125 @@ class Recipe:
                 source=source,
                 settings=settings,
                 hold_out=False,
-                **options,
+                threads=threads,
+                progress=progress,
             )
             layers |= model.layers
             records[source] = model.training
-        record = {"data": {name: SETS[name] for name in self.sets}, "artwork": self.artwork}
-        return srflow.Model(self.method, scale, layers, record | {"sources": records})
+        record = {"data": self.sets, "artwork": self.artwork, "sources": records}
+        return dataclasses.replace(model, layers=layers, training=record)
 
 
-#: Clean images and coarse JPEGs are the most common, so they get the largest models.
+@dataclass(frozen=True)
+class EverydayRecipe:
+    """How ``jor`` and ``cascade`` are made: on luma first, and then tuned on colour and artwork.
+
+    Attributes
+    ----------
+    start : Recipe
+    tunings : mapping of str to Tuning
+        For each of its sources.
+    restorer : mapping of str to mapping
+        The settings for each kind of damage.
+    """
+
+    start: Recipe
+    tunings: Mapping[str, Tuning]
+    restorer: Mapping[str, Settings]
+
+    def build(self, data: Path, scale: int, threads: int, progress: Progress) -> srflow.Model:
+        """Train on the sets in the folder `data`. The scale 1 gives the restorer."""
+        if scale == 1:
+            return self._build_restorer(data, threads, progress)
+        return self.tune(self.start.build(data, scale, threads, progress), data, threads, progress)
+
+    def tune(
+        self, start: srflow.Model, data: Path, threads: int, progress: Progress
+    ) -> srflow.Model:
+        """Take the second step."""
+        method, scale = srflow.get_method(start.method), start.scale
+        images = [(image, None) for image in sets.for_tuning(data)]
+        examples = load_examples(images, scale, stretch=True, progress=progress)
+        layers = {}
+        for kind, tuning in self.tunings.items():
+            crops = TrainingSet(examples, scale, MIXTURES[kind], threads=threads, progress=progress)
+            layers[kind] = tuning.apply(method, start.layers[kind], crops)
+        layers["hard"] = hard_edged_layers(method, examples, scale, threads, progress)
+        return self.finish(start, layers)
+
+    def finish(self, start: srflow.Model, layers: Mapping[str, Any]) -> srflow.Model:
+        """Return the model of the tuned `layers`, with the record of both steps."""
+        records = start.training["sources"]
+        record = {
+            "data": sets.TUNING_SETS,
+            "tunings": {kind: dataclasses.asdict(each) for kind, each in self.tunings.items()},
+            "start": {**start.training, "sources": {kind: records[kind] for kind in self.tunings}},
+        }
+        model = srflow.Model(start.method, start.scale, layers, record)
+        return for_everyday_use(model, only_reduced=True)
+
+    def _build_restorer(self, data: Path, threads: int, progress: Progress) -> srflow.Model:
+        images = [(image, None) for image in sets.for_restoring(data)]
+        examples = load_examples(images, 1, stretch=True, progress=progress)
+        method, layers = srflow.get_method(self.start.method), {}
+        for kind, settings in self.restorer.items():
+            crops = RestorationSet(examples, DAMAGES[kind], threads=threads, progress=progress)
+            layers[kind] = method.train(crops, **settings)
+        return self.finish_restorer(layers)
+
+    def finish_restorer(self, layers: Mapping[str, Any]) -> srflow.Model:
+        """Return the restorer of these `layers`, with the record of their training."""
+        record = {"data": sets.COLOUR_SETS, "settings": self.restorer}
+        return for_everyday_use(
+            srflow.Model(self.start.method, 1, layers, record), only_reduced=False
+        )
+
+
+_RARER_KINDS = ("sharp", "aliased", "soft")
+
+#: Clean images are the most common, so they get the largest models.
 RECIPES = {
-    "jor": Recipe(
-        "jor",
-        {kind: {"regressors": 384, "patches": 50_000_000} for kind in SOURCE_KINDS}
-        | {
-            "clean": {"regressors": 1024, "patches": 400_000_000},
-            "jpeg-low": {"regressors": 1024, "patches": 250_000_000},
+    "jor": EverydayRecipe(
+        Recipe(
+            "jor",
+            {"clean": {"regressors": 1024, "patches": 400_000_000, "threshold": 0}}
+            | {
+                kind: {"regressors": 384, "patches": 50_000_000, "threshold": 0}
+                for kind in _RARER_KINDS
+            },
+            artwork=16,
+        ),
+        tunings={
+            "clean": Tuning((0.028,), patches=120_000_000, pace=0.5, linear=True),
+            "sharp": Tuning((0.012,)),
+            "aliased": Tuning((0.012,)),
+            "soft": Tuning((0.003,)),
         },
-        artwork=16,
+        restorer={
+            "jpeg": {"regressors": 1024, "features": 16, "patches": 150_000_000},
+            "noise": {"regressors": 512, "features": 24, "patches": 60_000_000},
+        },
     ),
-    "cascade": Recipe(
-        "cascade",
-        {kind: {"layers": 3, "regressors": 64, "patches": 20_000_000} for kind in SOURCE_KINDS}
-        | {
-            "clean": {"layers": 4, "regressors": 256, "patches": 200_000_000},
-            "aliased": {"layers": 3, "regressors": 64, "patches": 60_000_000},
-            "jpeg-low": {"layers": 4, "regressors": 64, "patches": 40_000_000},
+    "cascade": EverydayRecipe(
+        Recipe(
+            "cascade",
+            {
+                "clean": {"layers": 4, "regressors": 256, "patches": 200_000_000},
+                "sharp": {"layers": 3, "regressors": 64, "patches": 20_000_000},
+                "aliased": {"layers": 3, "regressors": 64, "patches": 60_000_000},
+                "soft": {"layers": 3, "regressors": 64, "patches": 20_000_000},
+            },
+            artwork=16,
+        ),
+        tunings={
+            "clean": Tuning((0.012, 0.02, 0.028, 0.028), patches=30_000_000, pace=0.3),
+            "sharp": Tuning((0.008,) * 3),
+            "aliased": Tuning((0.008,) * 3),
+            "soft": Tuning((0.003,) * 3),
         },
-        artwork=16,
+        restorer={
+            "jpeg": {"layers": 5, "regressors": 512, "patches": 300_000_000},
+            "noise": {"layers": 5, "regressors": 256, "patches": 150_000_000},
+        },
     ),
 }
-
-
-def _read_set(folder: Path, size: float) -> list[Path] | list[NDArray[np.uint8]]:
-    files = find_images([folder])
-    if size == 1:
-        return files
-    return [_shrink(read_image(file)[1][..., 0].astype(np.float32), size) for file in files]
-
-
-def _artwork(count: int) -> list[NDArray[np.uint8]]:
-    rng = np.random.default_rng(0)
-    pages = (
-        page(rng, 1024, (24, 160), smooth=True) if i % 2 else drawing(rng, 1024)
-        for i in range(count)
-    )
-    return [_shrink(plane * 255, 0.5) for plane in pages]
-
-
-def _shrink(plane: NDArray[np.float32], size: float) -> NDArray[np.uint8]:
-    return np.asarray(np.rint(resize(plane, size)).clip(0, 255), np.uint8)

@@ -39,7 +39,7 @@ class Dictionary(NamedTuple):
     @classmethod
     def of(cls, layer: srflow.Layer, scale: int) -> Self:
         """Return the dictionary that a layer stores."""
-        if layer.bank is None:
+        if not isinstance(layer.bank, srflow.FilterBank):
             raise srflow.ModelError("a layer lacks its filter bank")
         atoms = layer.array("atoms", np.float32, None, layer.bank.depth)
         return cls(layer.bank, atoms, layer.array("patches", np.float32, len(atoms), 9 * scale**2))

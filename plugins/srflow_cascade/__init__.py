@@ -23,6 +23,7 @@ class Cascade(FastJor):
         regressors: int = 64,
         features: int = 32,
         patches: int = 50_000_000,
+        threshold: float = 0.0,
         layers: int = 4,
     ) -> list[srflow.Layer]:
         """Add the layers one by one, then fit them all through overlap-add and through each other.
@@ -34,11 +35,13 @@ class Cascade(FastJor):
             In each layer.
         patches : int
             The length of the joint fit.
+        threshold : float
+            As for ``jor``. At 0 there is no linear layer, and only flat patches are skipped.
         layers : int
         """
         from srflow_jor.training import train_layers
 
-        return train_layers(self, data, layers, regressors, features, patches)
+        return train_layers(self, data, layers, regressors, features, patches, threshold)
 
 
 @srflow.hookimpl

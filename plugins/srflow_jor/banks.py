@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from srflow import FilterBank, Stage, TrainingError
 from srflow.training import TrainingSet, gradient_responses
-from srflow_jor.layers import evening_weights
+from srflow_jor.layers import contrast_weights
 
 _SAMPLES = 150_000
 _WINDOW = 7
@@ -43,7 +43,7 @@ def principal_bank(data: TrainingSet, features: int, *, after: Sequence[Stage] =
     values = data.patches(_SAMPLES, bank(everything), after=after).features
     if not values.any():
         raise TrainingError("the training images are blank")
-    values *= evening_weights(values[:, :pixels])
+    values *= contrast_weights(values[:, :pixels])
     covariance = (values.T @ values).astype(np.float64) / len(values)
 
     if after:

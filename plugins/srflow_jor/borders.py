@@ -5,6 +5,7 @@ reach by the second. With s and t the two dot products, its distance from the bo
 log|s| - log|t|. If the rival would lower the error, that distance is pulled down, else up.
 """
 
+import dataclasses
 from collections.abc import Callable
 from typing import Any
 
@@ -28,7 +29,7 @@ class LearningTree:
     """An `AxisTree` as a `srflow.training.SelectorFit`."""
 
     def __init__(self, layer: Layer) -> None:
-        self._tree = AxisTree.of(layer)
+        self._tree = AxisTree.of(dataclasses.replace(layer, integers=False))
         self._pulls = np.zeros((PARTS, *self._tree.axes.shape), np.float32)
         self._sizes = np.zeros((PARTS, ROUTED))
         self._adam = Adam(self._tree.axes.shape)
@@ -79,7 +80,7 @@ def _find_rivals(
         block = borders[start : start + BLOCK]
         nodes[:] = 0
         for _ in range(levels):
-            measure(features, start, packed, nodes, dots)
+            measure(features[start : start + BLOCK], packed, nodes, dots)
             strongest(dots, firsts)
             for i in range(len(block)):
                 winning[i], dots[i, firsts[i]] = dots[i, firsts[i]], 0
@@ -95,7 +96,7 @@ def _find_rivals(
 
         nodes[:] = 0
         for _ in range(levels):
-            measure(features, start, packed, nodes, dots)
+            measure(features[start : start + BLOCK], packed, nodes, dots)
             strongest(dots, firsts)
             for i in range(len(block)):
                 axis = nodes[i] * BRANCHES + firsts[i]

@@ -29,6 +29,7 @@ class FastJor(srflow.Method):
         regressors: int = 1024,
         features: int = 16,
         patches: int = 120_000_000,
+        threshold: float = 0.025,
     ) -> list[srflow.Layer]:
         """Run EM over the cells of a hash, then fit everything through overlap-add.
 
@@ -40,7 +41,10 @@ class FastJor(srflow.Method):
         features : int
         patches : int
             The length of the joint fit.
+        threshold : float
+            Patches with less activity, as a share of the contrast, get one linear filter in place
+            of a regressor. It is not used where the small images are noisy or real.
         """
         from srflow_jor.training import train_layers
 
-        return train_layers(self, data, 1, regressors, features, patches)
+        return train_layers(self, data, 1, regressors, features, patches, threshold)

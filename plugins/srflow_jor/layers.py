@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from srflow import FilterBank, Layer, Stage
+from srflow.stages import ColourBank
 from srflow.training import Moments, Patches, TrainingSet
 from srflow_jor.axes import learn_axes
 from srflow_jor.em import Cells, optimise
@@ -18,14 +19,18 @@ _EM_ROUNDS = 8
 
 
 def start_layer(
-    data: TrainingSet, bank: FilterBank, regressors: int, *, after: Sequence[Stage] = ()
+    data: TrainingSet,
+    bank: FilterBank | ColourBank,
+    regressors: int,
+    *,
+    after: Sequence[Stage] = (),
 ) -> Layer:
     """Return a layer that is ready for the joint fit.
 
     Parameters
     ----------
     data : TrainingSet
-    bank : FilterBank
+    bank : FilterBank or ColourBank
         Its strongest features last, where the hash reads them.
     regressors : int
         The hash gets the next power of 8 as its number of cells.
@@ -39,7 +44,7 @@ def start_layer(
     to_cells = AxisTree(axes, np.arange(cells, dtype=np.int32))
 
     def moments(patches: Patches) -> Moments:
-        weights = evening_weights(patches.features)
+        weights = contrast_weights(patches.features)
         evened = Patches(patches.features * weights, patches.targets * weights)
         return Moments.of(evened, to_cells.select(patches.features), cells)
 
@@ -52,7 +57,7 @@ def start_layer(
     return Layer(bank, last.regressors, {"axes": axes, "votes": last.labels.astype(np.int32)})
 
 
-def evening_weights(rows: NDArray[np.float32]) -> NDArray[np.float32]:
+def contrast_weights(rows: NDArray[np.float32]) -> NDArray[np.float32]:
     """Return ``(n, 1)`` factors that keep the strongest edges from outvoting everything else."""
     norms = np.linalg.norm(rows, axis=1, keepdims=True)
     return np.asarray((norms + 0.3 * norms.mean() + 1e-20) ** -0.5, np.float32)

@@ -1,13 +1,17 @@
 """Train ``jor``, or a cascade of its layers: start each in turn, then fit them all together."""
 
+import dataclasses
 import functools
 
-from srflow import Layer, Method, UsageError
+from srflow import FilterBank, Layer, Method, UsageError
+from srflow.stages import ColourBank
 from srflow.training import TrainingSet, joint_fit, require_positive
 from srflow_jor.banks import principal_bank
 from srflow_jor.borders import LearningTree
+from srflow_jor.colour_banks import principal_colour_bank
 from srflow_jor.hashing import BRANCHES, ROUTED
 from srflow_jor.layers import start_layer
+from srflow_jor.linear import linear_layer, refining
 
 _MOST_LAYERS = 16
 _MOST_REGRESSORS = BRANCHES**4
@@ -26,23 +30,42 @@ _STABLE_PATCHES = 60_000_000
 
 
 def train_layers(
-    method: Method, data: TrainingSet, count: int, regressors: int, features: int, patches: int
+    method: Method,
+    data: TrainingSet,
+    count: int,
+    regressors: int,
+    features: int,
+    patches: int,
+    threshold: float = 0.0,
 ) -> list[Layer]:
-    """Return `count` layers. Little data gets fewer `regressors` and `patches` than asked for."""
+    """Return `count` layers. Little data gets fewer `regressors` and `patches` than asked for.
+
+    With a `threshold`, a linear layer goes first, and serves the patches that the others skip.
+    """
     if features not in range(ROUTED, 49, 8):
         raise UsageError(f"features must be 16, 24, 32, 40 or 48, not {features}")
+    if not threshold < 1:
+        raise UsageError(f"threshold must be below 1, not {threshold}")
     require_positive(layers=count, most=_MOST_LAYERS)
     require_positive(regressors=regressors, most=_MOST_REGRESSORS)
     regressors = min(regressors, max(data.size // (_PATCHES_PER_REGRESSOR * count), BRANCHES))
     patches = min(patches, data.size * _MOST_REPEATS)
     fit = functools.partial(joint_fit, method, data=data, filters=True, selector_fit=LearningTree)
 
-    layers: list[Layer] = []
-    for _ in range(count):
-        if layers:
+    threshold = threshold if data.is_only_reduced else 0.0
+    layers = [linear_layer(data, threshold)] if threshold else []
+    for number in range(count):
+        if number:
             layers = fit(layers, patches=min(_SETTLING_PATCHES, patches // 8))
         after = [stage for layer in layers for stage in method.stages(layer, data.scale)]
-        bank = principal_bank(data, features, after=after)
-        layers.append(start_layer(data, bank, regressors, after=after))
+        bank: FilterBank | ColourBank
+        if data.scale == 1:
+            bank = principal_colour_bank(data, features, after=after)
+        elif threshold and not number:
+            bank = refining(principal_bank(data, features), data.scale)
+        else:
+            bank = principal_bank(data, features, after=after)
+        layer = start_layer(data, bank, regressors, after=after)
+        layers.append(dataclasses.replace(layer, threshold=threshold))
     pace = min((_STABLE_PATCHES / max(patches, 1)) ** 0.5, 1) if count > 1 else 1
     return fit(layers, patches=patches, pace=pace)

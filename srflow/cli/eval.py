@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from srflow.cli.contestants import contestant_options, contestants
+from srflow.options import SOURCE_KINDS
 
 
 @click.command("eval")
@@ -21,7 +22,21 @@ from srflow.cli.contestants import contestant_options, contestants
     multiple=True,
     help="[default: a model's own, else 2]",
 )
-@click.option("--source", default="auto", show_default=True, metavar="KIND")
+@click.option(
+    "--source",
+    default="auto",
+    show_default=True,
+    metavar="KIND|RECIPE",
+    help="A recipe such as jpeg=75 or box,noise=8 makes the small images. "
+    "A kind names the regressors, as in `srflow upscale`.",
+)
+@click.option(
+    "--small",
+    type=click.Path(exists=True, path_type=Path),
+    help="A folder of the real small images, with the same names.",
+)
+@click.option("--rgb", is_flag=True, help="Score red, green and blue in place of the luma.")
+@click.option("--denoise", type=float, default=0.0, metavar="0-1", help="As in `srflow upscale`.")
 @click.option("-j", "--threads", type=int, metavar="COUNT", help="[default: all cores]")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object for each score.")
 def command(
@@ -30,6 +45,9 @@ def command(
     models: tuple[Path, ...],
     scales: tuple[int, ...],
     as_json: bool,
+    source: str,
+    small: Path | None,
+    rgb: bool,
     **common: Any,
 ) -> None:
     """Score methods on SETS of sharp images, as the papers do.
@@ -38,8 +56,11 @@ def command(
     Repeat --method, --model and --scale to get a table. The default method is jor.
     """
     from srflow.engine.upscaler import nominal_scale
-    from srflow.scoring.evaluation import score_files
+    from srflow.scoring.evaluation import Protocol, score_files
 
+    is_kind = source in ("auto", *SOURCE_KINDS)
+    protocol = Protocol(rgb, None if is_kind else source, small)
+    common["source"] = source if is_kind else "auto"
     runs = [
         (label, dataclasses.replace(options, scale=scale))
         for label, options in contestants(methods or (() if models else ("jor",)), models, **common)
@@ -49,7 +70,10 @@ def command(
     if not as_json:
         click.echo(f"{'set':<{width}}  {'method':<{width}}  scale    PSNR    SSIM  ms/image")
     for folder in sets:
-        name, scores = folder.resolve().name, score_files(folder, [each for _, each in runs])
+        name, scores = (
+            folder.resolve().name,
+            score_files(folder, [each for _, each in runs], protocol),
+        )
         for (label, options), score in zip(runs, scores, strict=True):
             if as_json:
                 row = {"set": name, "method": label, "scale": options.scale}

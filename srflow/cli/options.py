@@ -45,6 +45,8 @@ _OPTIONS = (
            help="A trained .srm model, in place of the method's own."),
     option("--source", type=click.Choice(("auto", *SOURCE_KINDS)), default="auto",
            show_default=True, help="How the image came to be small."),
+    option("--denoise", type=float, default=0.0, metavar="0-1",
+           help="The share of the noise to remove. With -s 1 it only cleans.  [default: 0]"),
     option("--alpha", type=click.Choice(get_args(Alpha)), default="coverage", show_default=True,
            help="Use separate for a texture whose alpha is data."),
     option("--edges", type=click.Choice(get_args(Edges)), default="mirror", show_default=True,

@@ -30,6 +30,7 @@ def describe(result: Result) -> str:
         f"{result.pages} pages" if result.pages != 1 else None,
         result.method,
         f"source {result.source_kind}" if result.source_kind else None,
+        f"noise {result.noise:.3g}" if result.noise else None,
         f"{result.seconds:.1f} s",
     ]
     return printable(f"{result.source} -> {result.target} ({', '.join(filter(None, details))})")

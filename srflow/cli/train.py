@@ -82,10 +82,19 @@ def command(
 def _report(scores: Mapping[str, float]) -> None:
     click.echo("PSNR on held-out images:")
     for name, score in scores.items():
-        click.echo(f"  {_LABELS[name]:<14}{score:6.2f} dB")
-    rival = max(scores.keys() - {"new"}, key=scores.__getitem__)
-    name, gain = "the shipped one" if rival == "shipped" else rival, scores["new"] - scores[rival]
-    if gain > 0:
-        click.echo(f"The new model is {gain:.2f} dB better than {name}.")
-    else:
-        click.echo(f"The new model is {-gain:.2f} dB WORSE than {name}. Use that, or add images.")
+        click.echo(f"  {_LABELS.get(name, name):<14}{score:6.2f} dB")
+    for rival in (
+        sorted(scores.keys() - {"new", "bicubic"})
+        if scores["new"] > scores["bicubic"]
+        else ["bicubic"]
+    ):
+        name, gain = (
+            "the shipped one" if rival == "shipped" else rival,
+            scores["new"] - scores[rival],
+        )
+        if gain > 0:
+            click.echo(f"The new model is {gain:.2f} dB better than {name}.")
+        else:
+            click.echo(
+                f"The new model is {-gain:.2f} dB WORSE than {name}. Use that, or add images."
+            )

@@ -2,7 +2,6 @@
 
 import itertools
 import math
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -24,8 +23,8 @@ from srflow.engine.pipeline import Pipeline
 from srflow.engine.tiling import fold
 from srflow.engine.upscaler import Upscaler, output_raster
 from srflow.errors import UsageError
-from srflow.options import SOURCE_KINDS, Options
-from srflow.probe import Probe
+from srflow.options import Options
+from srflow.probe import probed_rows
 from srflow.raster import Raster, describe_array
 
 #: An output chunk is an input chunk enlarged, cut up if it would have a longer side than this.
@@ -48,6 +47,16 @@ class _Part:
         if min(top, left) < 0 or bottom > height or right > width:
             raise UsageError("the workers need a wider halo than planned; do their plugins differ?")
         return self.pixels[top:bottom, left:right]
+
+
+@dataclass(frozen=True)
+class _Strips:
+    """The `probed_rows` of an image, each under the number of its first row."""
+
+    strips: dict[int, NDArray[Any]]
+
+    def __getitem__(self, window: tuple[slice, slice]) -> NDArray[Any]:
+        return self.strips[window[0].start]
 
 
 @dataclass(frozen=True)
@@ -106,14 +115,14 @@ def _upscale_frames(frames: da.Array, options: Options, judges_alpha: bool) -> d
 def _upscale_image(pixels: da.Array, options: Options, judges_alpha: bool) -> da.Array:
     raster = describe_array(pixels.shape, pixels.dtype)
     blank = np.broadcast_to(np.zeros((), raster.dtype), raster.shape)
-    pipelines = _possible_pipelines(raster, blank, options)
+    pipelines = Upscaler(raster, blank, options).possible_pipelines()
     down, across = (_plan_axis(axis, pixels, raster, pipelines, options) for axis in (0, 1))
 
-    head = pixels[: len(Probe(raster, blank).head)]
+    probed = delayed(_Strips)({rows.start: pixels[rows] for rows in probed_rows(raster)})
     is_doubtful = judges_alpha and has_doubtful_alpha(raster)
     is_alpha = looks_like_alpha(pixels[..., -1]) if is_doubtful else True
     judged = delayed(partial(with_alpha_if, raster))(is_alpha)
-    upscaler = delayed(partial(Upscaler, options=options))(judged, head)
+    upscaler = delayed(partial(Upscaler, options=options))(judged, probed)
     output: da.Array = da.map_blocks(
         partial(_upscale_chunk, down, across),
         _with_halos(_with_halos(pixels, down, axis=0), across, axis=1),
@@ -123,15 +132,6 @@ def _upscale_image(pixels: da.Array, options: Options, judges_alpha: bool) -> da
         meta=np.empty((0, 0, 0), pixels.dtype),
     )
     return output
-
-
-def _possible_pipelines(raster: Raster, blank: NDArray[Any], options: Options) -> list[Pipeline]:
-    """List a pipeline for each kind of source, since only the pixels will tell which applies."""
-    pipelines = [Upscaler(raster, blank, options).pipeline]
-    for kind in SOURCE_KINDS if options.source == "auto" else ():
-        with suppress(UsageError):  # The model has no regressors for it.
-            pipelines.append(Upscaler(raster, blank, replace(options, source=kind)).pipeline)
-    return pipelines
 
 
 def _plan_axis(

@@ -58,7 +58,9 @@ def attempt_in_blocks(cluster: Cluster, job: Job, progress: Progress | None) -> 
     delegate = Delegate(writer, writer.digest)
     result = attempt_job(job, partial(write_output, delegate=delegate))
     if result.status == "done" and (upscaler := writer.first_upscaler):
-        return replace(result, method=upscaler.method, source_kind=upscaler.source)
+        return replace(
+            result, method=upscaler.method, source_kind=upscaler.source, noise=upscaler.noise
+        )
     return result
 
 

@@ -1,83 +1,48 @@
-"""Choose the models and put the stages in order for one image."""
+"""Put the stages in order for one image."""
 
 import dataclasses
 import functools
-import itertools
 import math
-import threading
-import weakref
-from collections.abc import Sequence
 from fractions import Fraction
 
 from srflow import stages
+from srflow.engine.diagnosis import Diagnosis
+from srflow.engine.passes import Passes
 from srflow.engine.pipeline import Pipeline
-from srflow.errors import ModelError, UsageError
-from srflow.methods.method import Method
-from srflow.methods.model import Layer, Model
-from srflow.methods.own_model import method_name, own_model
-from srflow.methods.registry import get_method, method_names, plugins
+from srflow.methods.method import PassInput
+from srflow.methods.registry import get_method, plugins
 from srflow.options import Options
 from srflow.raster import Raster, white
 from srflow.stages import Stage
 from srflow.stages.base import Zoom
+from srflow.stages.restoration import DamageKind
 
-_KEPT = 4  # Pipelines. Each holds its model, which may be large.
-
-_built: weakref.WeakKeyDictionary[Layer, dict[Method, Sequence[Stage]]] = (
-    weakref.WeakKeyDictionary()
-)
-_building = threading.Lock()
+_KEPT = 6  # Pipelines. Each holds its model, which may be large.
 
 
 @dataclasses.dataclass(frozen=True)
-class Passes:
-    """A method, and the models that it applies one after the other."""
+class _Treatment:
+    """The part of a diagnosis and of the options that decides on the stages."""
 
-    method: Method
-    models: tuple[Model, ...]
-
-
-def plan_passes(options: Options, scale: float) -> Passes:
-    """Return the fewest passes that reach `scale`, and of those the ones that overshoot least."""
-    model = own_model(options)
-    if model and model.method not in method_names():
-        raise ModelError(f"the model needs the method {model.method!r}; install its plugin")
-    method = get_method(method_name(options))
-    if not method.needs_model:
-        return Passes(method, ())
-    available = (model.scale,) if model else method.shipped_scales[::-1]
-    if not available:
-        raise UsageError(
-            f"the method {method.name!r} ships no model; make one with `srflow train` "
-            "and pass it with --model"
-        )
-    for count in itertools.count():
-        chains = itertools.combinations_with_replacement(available, count)
-        if enough := [chain for chain in chains if math.prod(chain) >= scale]:
-            break
-    chain = min(enough, key=math.prod)
-    return Passes(method, tuple(model or method.shipped(step) for step in chain))
-
-
-def layer_stages(method: Method, model: Model, source: str) -> list[Stage]:
-    """Return the stages of a model's layers for a kind of source, built once and then kept."""
-    result: list[Stage] = []
-    with _building:
-        for layer in model.layers.get(source) or next(iter(model.layers.values())):
-            built = _built.setdefault(layer, {})
-            if method not in built:
-                built[method] = method.stages(layer, model.scale)
-            result += built[method]
-    return result
+    layers_kind: str
+    gain: float
+    artwork: bool
+    jpeg: bool
+    noise: bool
+    denoise: float
 
 
 def assemble(
-    raster: Raster, target: Raster, options: Options, passes: Passes, source: str, gain: float
+    raster: Raster, target: Raster, options: Options, passes: Passes, diagnosis: Diagnosis
 ) -> Pipeline:
     """Return the pipeline from ``pixels`` to ``output``, after the plugins have had their say."""
     enlargement = Fraction(target.height, raster.height), Fraction(target.width, raster.width)
     any_size = dataclasses.replace(raster, height=0, width=0, jpeg_table=None)
-    standard = _standard_pipeline(any_size, enlargement, passes, source, gain)
+    jpeg, noise = bool(diagnosis.measures.jpeg), bool(diagnosis.measures.noise)
+    treatment = _Treatment(
+        diagnosis.layers_kind, diagnosis.gain, diagnosis.artwork, jpeg, noise, options.denoise
+    )
+    standard = _standard_pipeline(any_size, enlargement, passes, treatment)
     chain = list(standard.stages)
     plugins().hook.srflow_stages(stages=chain, raster=raster, options=options)
     return standard if tuple(chain) == standard.stages else Pipeline(chain)
@@ -86,19 +51,18 @@ def assemble(
 # Images of one kind share a pipeline: for a thumbnail, making one takes as long as running it.
 @functools.lru_cache(maxsize=_KEPT)
 def _standard_pipeline(
-    raster: Raster, enlargement: Zoom, passes: Passes, source: str, gain: float
+    raster: Raster, enlargement: Zoom, passes: Passes, treatment: _Treatment
 ) -> Pipeline:
     opaque = white(raster.dtype) if raster.alpha else None
     chain: list[Stage] = [stages.ToFloat()]
-    for number, model in enumerate(passes.models):
-        chain += [
-            stages.ColourSplit(rgb=raster.rgb, gain=gain, opaque=opaque),
-            stages.Gradients(),
-            # The first pass leaves a clean image, whatever it was given.
-            *layer_stages(passes.method, model, "clean" if number else source),
-            stages.Bicubic(model.scale),
-            stages.ColourMerge(model.scale, rgb=raster.rgb, gain=gain),
-        ]
+    if treatment.jpeg:
+        chain += [*_find_damage(passes, "jpeg"), stages.AddDamage(-1)]
+    if treatment.noise:
+        removed = 1 if passes.models else treatment.denoise
+        chain += [*_find_damage(passes, "noise"), stages.AddDamage(-removed)]
+    chain += _enlarge(
+        passes, treatment, PassInput(raster.rgb, treatment.gain, opaque, artwork=treatment.artwork)
+    )
     reached = Fraction(math.prod(model.scale for model in passes.models))
     if not passes.models or enlargement != (reached, reached):
         rest = enlargement[0] / reached, enlargement[1] / reached
@@ -114,6 +78,35 @@ def _standard_pipeline(
         chain.insert(1, stages.FillHoles(_reach(chain), raster.nodata, rgb=raster.rgb))
         chain.append(stages.RestoreHoles(enlargement, raster.nodata, rgb=raster.rgb))
     return Pipeline(chain)
+
+
+def _find_damage(passes: Passes, kind: DamageKind) -> list[Stage]:
+    """Return the stages from ``image`` to ``damage``."""
+    method = get_method(passes.restorer)
+    layers = method.layer_stages(method.shipped(1), kind)
+    return [
+        stages.DescribeDamage(kind),
+        stages.StartRestoring(),
+        *layers,
+        stages.ExtractDamage(kind),
+    ]
+
+
+def _enlarge(passes: Passes, treatment: _Treatment, given: PassInput) -> list[Stage]:
+    """Return the passes. Grain that is to stay goes around their layers, by bicubic alone."""
+    chain: list[Stage] = []
+    grain = 1 - treatment.denoise if treatment.noise else 0
+    for number, model in enumerate(passes.models, 1):
+        is_last = number == len(passes.models)
+        if grain and is_last:
+            chain.append(stages.AddDamage(grain, writes="grainy"))
+            given = dataclasses.replace(given, base="grainy")
+        elif grain:
+            chain.append(stages.Bicubic(model.scale, reads="damage", writes="damage"))
+        # The first pass leaves a clean image, whatever it was given.
+        source_kind = treatment.layers_kind if number == 1 else "clean"
+        chain += passes.method.enlarge(model, dataclasses.replace(given, source_kind=source_kind))
+    return chain
 
 
 def _reach(chain: list[Stage]) -> int:

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from srflow.engine.simplify import join_sweeps, without_unused
+from srflow.engine.simplify import fused, without_unused
 from srflow.errors import PluginError
 from srflow.kernels.buffers import Workspace, aligned_empty
 from srflow.stages.base import Stage, Tile, Zoom, cover
+from srflow.stages.measures import UNMEASURED, Measures
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,8 @@ class Pipeline:
         Those whose result nothing uses are left out.
     source : str
         The name of the input field.
+    fuse : bool
+        Whether to run some neighbouring stages as one. That changes no bit.
 
     Attributes
     ----------
@@ -50,9 +53,11 @@ class Pipeline:
         The result's size over the input's.
     """
 
-    def __init__(self, stages: Sequence[Stage], *, source: str = "pixels") -> None:
+    def __init__(
+        self, stages: Sequence[Stage], *, source: str = "pixels", fuse: bool = True
+    ) -> None:
         self.stages = tuple(without_unused(stages))
-        self._steps = join_sweeps(self.stages)
+        self._steps = fused(self.stages) if fuse else self.stages
         latest, zooms = {source: 0}, [(Fraction(1), Fraction(1))]
         self._reads: list[list[_Read]] = []
         for stage in self._steps:
@@ -95,6 +100,7 @@ class Pipeline:
         *,
         workspace: Workspace | None = None,
         out: NDArray[Any] | None = None,
+        measures: Measures = UNMEASURED,
         tiles: dict[Stage, Tile] | None = None,
     ) -> NDArray[Any]:
         """Compute a part of the result.
@@ -108,6 +114,8 @@ class Pipeline:
             Memory to reuse.
         out : (planes, len(rows), len(columns)) ndarray, optional
             A view of interleaved pixels that receives the result.
+        measures : Measures
+            Of the whole image.
         tiles : dict, optional
             Receives each stage's tile.
 
@@ -122,7 +130,9 @@ class Pipeline:
             windows = zip(self._reads[step], down.slices[step], across.slices[step], strict=True)
             inputs = {read.name: fields[read.field][:, y, x] for read, y, x in windows}
             place = out if step == len(self._steps) - 1 else None
-            tile = Tile(inputs, down.spans[step + 1], across.spans[step + 1], empty, place)
+            tile = Tile(
+                inputs, down.spans[step + 1], across.spans[step + 1], empty, place, measures
+            )
             result = fields[step + 1] = _checked(stage(tile), stage, tile)
             if tiles is not None:
                 tiles[stage] = tile

@@ -14,11 +14,11 @@ from srflow.stages import Bicubic, Stage
 
 
 def cut(planes: NDArray[Any], rows: range, columns: range) -> NDArray[Any]:
-    """Return a window of the last two axes, mirrored where it reaches past their ends."""
-    height, width = planes.shape[-2:]
+    """Return a window of ``(n, rows, columns, ...)``, mirrored where it reaches past the ends."""
+    height, width = planes.shape[1:3]
     if min(rows.start, columns.start, height - rows.stop, width - columns.stop) >= 0:
-        return planes[..., rows.start : rows.stop, columns.start : columns.stop]
-    return planes[..., fold(rows, height), :].take(fold(columns, width), -1)
+        return planes[:, rows.start : rows.stop, columns.start : columns.stop]
+    return planes[:, fold(rows, height)].take(fold(columns, width), 2)
 
 
 def apply(
@@ -29,7 +29,7 @@ def apply(
     Parameters
     ----------
     stages : sequence of Stage
-    planes : (n, rows, columns) float
+    planes : (n, rows, columns, ...) float
     source : str
         The field that the planes are.
     margin : int
@@ -42,7 +42,7 @@ def apply(
     pipeline = Pipeline(stages, source=source)
     rows, columns = (
         range(math.ceil((size - 2 * margin) * zoom))
-        for size, zoom in zip(planes.shape[1:], pipeline.zoom, strict=True)
+        for size, zoom in zip(planes.shape[1:3], pipeline.zoom, strict=True)
     )
     needed = (range(s.start + margin, s.stop + margin) for s in pipeline.needs(rows, columns))
     return pipeline.run(cut(planes, *needed), rows, columns)

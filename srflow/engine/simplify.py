@@ -1,9 +1,33 @@
 """Make a list of stages cheaper without changing its result."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Callable, Sequence
 
-from srflow.stages.base import Stage
-from srflow.stages.sweep import RowStage, Sweep
+from srflow.stages import (
+    Bicubic,
+    ColourMerge,
+    Convolution,
+    Features,
+    Projection,
+    Quantise,
+    Resample,
+    Selection,
+    Stage,
+)
+from srflow.stages.sparse import SparseLayer
+from srflow.stages.sweep import Sweep
+
+#: The runs of stages that one stage can replace, longest first. A subclass may do something else,
+#: so only these very classes count.
+_FUSIONS: dict[tuple[type[Stage], ...], Callable[..., Stage]] = {
+    (Features, Selection, Projection): SparseLayer,
+    (Bicubic, ColourMerge, Quantise): Sweep,
+    (Resample, ColourMerge, Quantise): Sweep,
+    (Bicubic, ColourMerge): Sweep,
+    (Bicubic, Quantise): lambda resample, quantise: Sweep(resample, None, quantise),
+    (Resample, Quantise): lambda resample, quantise: Sweep(resample, None, quantise),
+    (ColourMerge, Quantise): lambda merge, quantise: Sweep(None, merge, quantise),
+}
 
 
 def without_unused(stages: Sequence[Stage]) -> list[Stage]:
@@ -15,25 +39,34 @@ def without_unused(stages: Sequence[Stage]) -> list[Stage]:
     return used
 
 
-def join_sweeps(stages: Sequence[Stage]) -> list[Stage]:
-    """Let neighbouring row stages share a sweep, unless the field between them has other uses."""
-    joined: list[Stage] = []
-    for stage in reversed(stages):
-        # A subclass that overrides the call must get it.
-        if isinstance(stage, RowStage) and type(stage).__call__ is RowStage.__call__:
-            following = joined[0] if joined else None
-            if isinstance(following, Sweep) and _feeds_only(stage, following, joined[1:]):
-                joined[0] = Sweep([stage, *following.stages])
-            else:
-                joined.insert(0, Sweep([stage]))
-        else:
-            joined.insert(0, stage)
-    return joined
+def fused(stages: Sequence[Stage]) -> list[Stage]:
+    """Replace each run of `_FUSIONS` by one stage, unless a field inside it has other uses."""
+    result: list[Stage] = []
+    rest = list(stages)
+    while rest:
+        stage, count = rest[0], 1
+        for classes, fuse in _FUSIONS.items():
+            run, later = rest[: len(classes)], rest[len(classes) :]
+            if tuple(map(type, run)) == classes and _is_closed(run, later):
+                stage, count = fuse(*run), len(run)
+                break
+        if isinstance(stage, SparseLayer) and result and _lends_memory(result[-1], stage):
+            stage = SparseLayer(*stage.stages, in_place=True)
+        result.append(stage)
+        del rest[:count]
+    return result
 
 
-def _feeds_only(stage: RowStage, following: Sweep, later: Sequence[Stage]) -> bool:
-    feeds = stage.step < following.stages[0].step and stage.writes == following.source
-    return feeds and (stage.writes == following.writes or not _is_read(stage.writes, later))
+def _lends_memory(before: Stage, layer: SparseLayer) -> bool:
+    """Tell whether the field that a layer refines is fresh from a kernel, and nobody else's."""
+    return type(before) in (Convolution, SparseLayer) and before.writes == layer.writes
+
+
+def _is_closed(run: Sequence[Stage], later: Sequence[Stage]) -> bool:
+    """Tell whether each stage feeds the next, and later ones need only what the last writes."""
+    inner = {stage.writes for stage in run} - {run[-1].writes}
+    feeds = all(one.writes in other.reads for one, other in itertools.pairwise(run))
+    return feeds and not any(_is_read(field, later) for field in inner)
 
 
 def _is_read(field: str, later: Sequence[Stage]) -> bool:

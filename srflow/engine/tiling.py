@@ -16,6 +16,7 @@ from srflow.engine.pipeline import Pipeline
 from srflow.kernels.buffers import Workspace
 from srflow.options import Edges
 from srflow.raster import Pixels, Raster
+from srflow.stages.measures import Measures
 
 _STRIP_BYTES = 32 << 20
 #: A strip with fewer rows spends most of its time on its halo, so it may be three times as large.
@@ -37,6 +38,7 @@ class Tiler:
         The side of a tile, in pixels of the output.
     edges : {"mirror", "wrap"}
     threads : int
+    measures : Measures
     """
 
     pipeline: Pipeline
@@ -45,6 +47,7 @@ class Tiler:
     side: int
     edges: Edges
     threads: int
+    measures: Measures
 
     def window(self, pixels: Pixels, rows: range, columns: range) -> NDArray[Any]:
         """Return a ``(rows, columns, bands)`` part of the output."""
@@ -80,7 +83,13 @@ class Tiler:
         def compute(tile: tuple[range, range], workspace: Workspace) -> None:
             source = block.read(*pipeline.needs(*tile)).transpose(2, 0, 1)
             place = output[_within(tile[0], rows.start), _within(tile[1], columns.start)]
-            pipeline.run(source, *tile, workspace=workspace, out=place.transpose(2, 0, 1))
+            pipeline.run(
+                source,
+                *tile,
+                workspace=workspace,
+                out=place.transpose(2, 0, 1),
+                measures=self.measures,
+            )
 
         bands = self._split(rows, self.side, axis=0)
         width = self.side**2 // len(bands[0])  # A low strip gets wide tiles of the same area.

@@ -5,20 +5,23 @@ import math
 from collections.abc import Generator
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
-from srflow.engine.assembly import Passes, assemble, layer_stages, plan_passes
+from srflow.engine.assembly import assemble
+from srflow.engine.diagnosis import check_source, diagnose
+from srflow.engine.passes import Passes, plan_passes
 from srflow.engine.pipeline import Pipeline
 from srflow.engine.tiling import Tiler
 from srflow.errors import UsageError
 from srflow.methods.own_model import own_model
 from srflow.options import MAX_SCALE, Options
 from srflow.probe import Probe
-from srflow.raster import Pixels, Raster, describe_array
+from srflow.raster import Pixels, Raster
+from srflow.stages.measures import Measures, Noise
 
 #: The side of a tile at the last pass's input. Larger ones gain nothing but outgrow the caches.
-_TILE = 192
+_TILE = 256
+_TILE_PER_HALO = 10  # A smaller tile would spend most of its time on its halo.
 _LARGEST_TILE = 1024
 
 
@@ -29,14 +32,16 @@ class Upscaler:
     ----------
     raster : Raster
     pixels : (height, width, bands) ndarray, or anything that is sliced like one
-        At most the top rows are read here.
+        At most the `probed_rows` are read here.
     options : Options
 
     Attributes
     ----------
     output : Raster
     method, source : str
-        The method, and the kind of source whose regressors it uses.
+        The method, and the kind of source that the image is taken for.
+    noise : float or None
+        The standard deviation of the noise, in the image's own units, if any is treated.
     """
 
     def __init__(self, raster: Raster, pixels: Pixels, options: Options) -> None:
@@ -44,8 +49,9 @@ class Upscaler:
         self._scale = min(self.output.height / raster.height, self.output.width / raster.width)
         passes, probe = self._passes(), Probe(raster, pixels)
         self.method = passes.method.name
-        self.source = _choose_source(passes, options.source, probe)
-        self._gain = probe.gain(options.value_range, exact=passes.method.needs_range)
+        self._diagnosis = diagnose(probe, passes, options)
+        self.source = self._diagnosis.source_kind
+        self.noise = max((each.sigma for each in self._diagnosis.measures.noise), default=None)
         covers = raster.alpha and options.alpha == "coverage" and probe.alpha_is_plausible()
         self.raster = raster if covers else dataclasses.replace(raster, alpha=None)
         self._built: Tiler | None = None
@@ -67,6 +73,18 @@ class Upscaler:
         """The stages that each tile goes through."""
         return self._tiler.pipeline
 
+    def possible_pipelines(self) -> list[Pipeline]:
+        """Return pipelines that have between them the widest halo that any pixels could need."""
+        passes, unknown = self._passes(), (Noise(band=0, rgb=False, level=1),)
+        model = passes.models[0] if passes.models else None
+        restores = self.options.denoise or (model and model.restorer)
+        measures = Measures(jpeg=unknown, noise=unknown) if restores else Measures()
+        cases = (
+            dataclasses.replace(self._diagnosis, layers_kind=kind, artwork=True, measures=measures)
+            for kind in (model.layers if model else ["clean"])
+        )
+        return [assemble(self.raster, self.output, self.options, passes, case) for case in cases]
+
     def _passes(self) -> Passes:
         return plan_passes(self.options, self._scale)
 
@@ -77,11 +95,22 @@ class Upscaler:
 
     def _build(self) -> Tiler:
         raster, options, passes = self.raster, self.options, self._passes()
-        pipeline = assemble(raster, self.output, options, passes, self.source, self._gain)
-        load = math.prod(model.scale for model in passes.models[:-1]) * math.sqrt(raster.planes)
-        side = min(options.tile or max(_TILE / load, 16), max(_LARGEST_TILE / load, 16))
+        pipeline = assemble(raster, self.output, options, passes, self._diagnosis)
+        load = math.prod(model.scale for model in passes.models[:-1]) * math.sqrt(
+            max(raster.bands / 2, 1)
+        )
+        usual = max(_TILE, _TILE_PER_HALO * pipeline.halo)
+        side = min(options.tile or max(usual / load, 16), max(_LARGEST_TILE / load, 16))
         side = math.ceil(side * self._scale)
-        return Tiler(pipeline, raster, self.output, side, options.edges, options.thread_count)
+        return Tiler(
+            pipeline,
+            raster,
+            self.output,
+            side,
+            options.edges,
+            options.thread_count,
+            self._diagnosis.measures,
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_built": None}
@@ -90,13 +119,6 @@ class Upscaler:
 def upscale_pixels(raster: Raster, pixels: NDArray[Any], options: Options) -> NDArray[Any]:
     """Return the whole output for ``(height, width, bands)`` pixels."""
     return Upscaler(raster, pixels, options).window(pixels, slice(None), slice(None))
-
-
-def warm_up(options: Options) -> None:
-    """Load the model and kernels now: no file should wait for that, or be blamed for it."""
-    pixels = np.zeros((8, 8, 3), np.uint8)
-    raster = describe_array(pixels.shape, pixels.dtype)
-    upscale_pixels(raster, pixels, dataclasses.replace(options, width=None, height=None))
 
 
 def output_raster(raster: Raster, options: Options) -> Raster:
@@ -115,28 +137,12 @@ def output_raster(raster: Raster, options: Options) -> Raster:
 def check_options(options: Options) -> None:
     """Raise now what would otherwise be raised for every image: a bad method, model or source."""
     passes = plan_passes(options, nominal_scale(options))
-    _check_source(passes, options.source)
+    check_source(passes, options.source)
     if model := own_model(options):
         for source in model.layers:
-            layer_stages(passes.method, model, source)
+            passes.method.layer_stages(model, source)
 
 
 def nominal_scale(options: Options) -> float:
     """Return the scale that holds where no target size is given."""
     return options.scale or (model.scale if (model := own_model(options)) else 2)
-
-
-def _check_source(passes: Passes, source: str) -> None:
-    if passes.models and source not in ("auto", *(kinds := passes.models[0].layers)):
-        raise UsageError(
-            f"this {passes.method.name} model has no regressors for the source {source!r}, "
-            f"only for {', '.join(kinds)}"
-        )
-
-
-def _choose_source(passes: Passes, source: str, probe: Probe) -> str:
-    _check_source(passes, source)
-    if source != "auto":
-        return source
-    kinds = list(passes.models[0].layers) if passes.models else ["clean"]
-    return found if len(kinds) > 1 and (found := probe.source()) in kinds else kinds[0]

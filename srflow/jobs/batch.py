@@ -9,6 +9,7 @@ from contextlib import ExitStack, closing
 from queue import SimpleQueue
 
 from srflow.atomic import Stager, remove_stale
+from srflow.engine.warming import finish_compiling
 from srflow.jobs.job import CancelledError, Job, Result
 from srflow.jobs.lanes import LANES, DeferredError, first_lane, lane_width
 from srflow.jobs.pool import Pool
@@ -31,6 +32,7 @@ def run_batch(jobs: Sequence[Job], *, progress: BatchProgress | None = None) -> 
         batch = _Batch(jobs, pool if len(jobs) > 1 else None, progress)
         for lane in LANES:
             yield from batch.run_lane(lane)
+    finish_compiling()
 
 
 class _Batch:

@@ -24,7 +24,7 @@ import psutil
 from numba.core import event
 
 from srflow.atomic import Staging
-from srflow.engine.upscaler import warm_up
+from srflow.engine.warming import warm_up
 from srflow.errors import SrflowError
 from srflow.jobs.finished import Action
 from srflow.jobs.job import CancelledError, Job

@@ -63,6 +63,8 @@ class Result:
         The size of the output's first page, and the number of its pages.
     method, source_kind : str, optional
         The method, and the kind of source whose regressors it used for the first page.
+    noise : float, optional
+        The standard deviation of the noise that it found there, in the image's own units.
     seconds : float
     warnings : tuple of str
         What the output could not keep.
@@ -81,6 +83,7 @@ class Result:
     seconds: float = 0.0
     warnings: tuple[str, ...] = ()
     error: str | None = None
+    noise: float | None = None
 
     def as_json(self) -> dict[str, Any]:
         """Give the fields in the form that `json.dumps` takes."""

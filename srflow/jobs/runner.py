@@ -140,6 +140,7 @@ def write_output(
         pages=len(outputs),
         method=stream.method,
         source_kind=stream.source_kind,
+        noise=stream.noise,
         seconds=time.perf_counter() - started,
         warnings=tuple(stream.warnings),
     )

@@ -27,6 +27,7 @@ class Stream:
     warnings: list[str] = field(default_factory=list)
     method: str | None = None
     source_kind: str | None = None
+    noise: float | None = None
     total: int = 0
     _done: int = 0
     _generators: ExitStack = field(default_factory=ExitStack)
@@ -70,6 +71,7 @@ class Stream:
         upscaler = Upscaler(page.raster, page.pixels, plan.options)
         if self.method is None:
             self.method, self.source_kind = upscaler.method, upscaler.source
+            self.noise = upscaler.noise
         return upscaler.strips(page.pixels)
 
 

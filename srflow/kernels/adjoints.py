@@ -1,6 +1,7 @@
 """The projection and the filter bank run backwards, which tells training how to change them.
 
-``residual`` is the image's error, laid out like the ``detail`` of `project` and zero around it.
+``residual`` is the image's error, laid out like the ``canvas`` of `project_floats`, with a border
+of zeros.
 The other arguments are as there.
 """
 
@@ -19,6 +20,7 @@ FEATURE_BLOCK = 8
 
 _PATCH_BLOCK = 64  # Their features and residuals stay in L1 while all the weights pass.
 _TAP_BLOCK = 8
+_ROWS = 4  # Of a regressor, whose sums fill the registers.
 
 
 @kernel
@@ -27,7 +29,6 @@ def pull_regressors(
     residual: NDArray[np.float32],
     ends: NDArray[np.int64],
     order: NDArray[np.int32],
-    row_length: int,
     pull: NDArray[np.float32],
 ) -> None:
     """Set ``pull[r] = sum over the patches p of r of outer(features[p], residual[around p])``.
@@ -35,8 +36,9 @@ def pull_regressors(
     ``pull`` is laid out like the weights. Its padding lanes receive nonsense.
     """
     _, chunks, depth = pull.shape[:3]
+    row_length = residual.strides[1] // residual.itemsize
     patch_rows = (0, row_length, 2 * row_length)
-    entries = simd.line(order, 0, order.size)
+    sources, targets = simd.line(order, (0,), 0), simd.line(order, (1,), 0)
     start = 0
     for regressor in range(len(ends)):
         pull[regressor] = 0
@@ -44,12 +46,12 @@ def pull_regressors(
             stop = min(block + _PATCH_BLOCK, ends[regressor])
             for chunk in range(chunks):
                 matrix = (regressor * chunks + chunk) * depth * COLUMN
-                for first in range(0, depth, GROUP):
-                    inputs = simd.steps(first, depth, 1, GROUP)
-                    rows = simd.steps(first, depth, COLUMN, GROUP)
+                for first in range(0, depth, _ROWS):
+                    inputs = simd.steps(first, depth, 1, _ROWS)
+                    rows = simd.steps(first, depth, COLUMN, _ROWS)
                     total = simd.load(pull, rows, matrix, COLUMN)
                     for i in range(np.uint64(block), np.uint64(stop)):
-                        source, target = entries[i + i], entries[i + i + np.uint64(1)]
+                        source, target = sources[i], targets[i]
                         values = simd.splat(features, inputs, source, COLUMN, 1)
                         errors = simd.load(residual, patch_rows, target + chunk * LANES, LANES)
                         total = simd.multiply_add(values, errors, total)
@@ -64,18 +66,18 @@ def pull_features(
     residual: NDArray[np.float32],
     ends: NDArray[np.int64],
     order: NDArray[np.int32],
-    row_length: int,
     pull: NDArray[np.float32],
 ) -> None:
     """Add ``share * regressor[p] @ residual[around p]`` to ``pull[p]``."""
     _, chunks, depth = weights.shape[:3]
+    row_length = residual.strides[1] // residual.itemsize
     rows = simd.steps(0, FEATURE_BLOCK, COLUMN, FEATURE_BLOCK)
     start = 0
     for regressor in range(len(ends)):
         for i in range(start, ends[regressor]):
-            source, target = order[i, 0], order[i, 1]
-            simd.prefetch(pull, (0, depth - 1), order[i + GROUP, 0])
-            simd.prefetch(residual, (0, row_length, 2 * row_length), order[i + GROUP, 1])
+            source, target = order[0, i], order[1, i]
+            simd.prefetch(pull, (0, depth - 1), order[0, i + GROUP])
+            simd.prefetch(residual, (0, row_length, 2 * row_length), order[1, i + GROUP])
             for block in range(0, depth, FEATURE_BLOCK):
                 total = simd.zeros(pull, FEATURE_BLOCK, LANES)
                 for chunk in range(chunks):
@@ -121,6 +123,24 @@ def pull_filters(
 
 
 @kernel
+def scatter_taps(pull: NDArray[np.float32], taps: NDArray[np.int64], source: NDArray[Any]) -> None:
+    """Add ``pull[p, t]`` to ``source[p + taps[t]]``, for each pixel p and tap t.
+
+    Parameters
+    ----------
+    pull : (rows, columns, n) float32
+    taps : (n,) int64
+    source : (rows + size - 1, columns + size - 1, channels) float32, C-contiguous
+    """
+    rows, columns, _ = pull.shape
+    for y in range(rows):
+        for x in range(columns):
+            window, values = simd.line(source, (y, x), 0), simd.line(pull, (y, x), 0)
+            for tap in range(len(taps)):
+                window[np.uint64(taps[tap])] += values[tap]
+
+
+@kernel
 def descend(
     pulls: NDArray[np.float32],
     inverses: NDArray[np.float32],
@@ -163,15 +183,15 @@ def descend(
                 for i in range(size):
                     speed[i] += pull[i]
 
-            for row in range(0, depth, GROUP):
-                inputs = simd.steps(row, depth, depth, GROUP)
-                total = simd.zeros(weights, GROUP, COLUMN)
+            for row in range(0, depth, _ROWS):
+                inputs = simd.steps(row, depth, depth, _ROWS)
+                total = simd.zeros(weights, _ROWS, COLUMN)
                 for j in range(depth):
                     factors = simd.splat(inverses, inputs, regressor * depth**2 + j, COLUMN, 1)
                     total = simd.multiply_add(
                         factors, simd.load(speed, 0, j * COLUMN, COLUMN), total
                     )
-                simd.store(direction, simd.steps(row, depth, COLUMN, GROUP), 0, total)
+                simd.store(direction, simd.steps(row, depth, COLUMN, _ROWS), 0, total)
 
             energy = simd.zeros(weights, 1, COLUMN)
             for at in range(0, size, COLUMN):

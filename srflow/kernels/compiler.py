@@ -48,6 +48,11 @@ def lean_kernel(function: Function) -> Function:
     return _compile(function, _nrt=False)
 
 
+def has_compiled() -> bool:
+    """Tell whether this process has added to the kernels on disk."""
+    return _Cache.has_grown
+
+
 def _compile(function: Function, **options: bool) -> Function:
     options |= {"nogil": True, "no_cfunc_wrapper": True}
     compiled: Any = numba.njit(error_model="numpy", **options)(function)
@@ -64,6 +69,8 @@ class _Cache(NullCache):  # type: ignore[misc]
     numba's own cache numbers its files and lists them in an index. After a full disk, or two
     processes that compile at once, that index can lead to the code for other types.
     """
+
+    has_grown = False
 
     def __init__(self, function: Any) -> None:
         self._function, self._codec = function, CompileResultCacheImpl(function)
@@ -89,6 +96,7 @@ class _Cache(NullCache):  # type: ignore[misc]
                     other.unlink(missing_ok=True)
             with replacing(path) as temporary:
                 temporary.write_bytes(serialize.dumps(self._codec.reduce(data)))
+            _Cache.has_grown = True
 
     @functools.cached_property
     def _edition(self) -> str:
@@ -115,4 +123,4 @@ def _hash(*values: object) -> str:
 
 @functools.cache
 def _announce_compiling(when: str = "the first time only") -> None:
-    logger.info("Compiling for this processor. It takes a few seconds, %s.", when)
+    logger.info("Compiling for this processor. It takes some seconds, %s.", when)

@@ -4,10 +4,14 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from srflow.kernels import simd
 from srflow.kernels.compiler import lean_kernel
+
+# Far above any image's own steps. It keeps the features of a wild outlier finite.
+_STEEPEST = np.float32(1e24)
 
 
 @lean_kernel
@@ -27,7 +31,9 @@ def differentiate(luma: NDArray[Any], gradients: NDArray[Any]) -> None:
                 neighbour = simd.line(luma, (plane, y + 1 + axis, 2 - axis), columns)
                 target = simd.line(gradients, (axis, plane, y), columns)
                 for x in range(columns):
-                    target[x] = neighbour[x] - middle[x]
+                    target[x] = min(
+                        max(np.float32(neighbour[x] - middle[x]), -_STEEPEST), _STEEPEST
+                    )
 
 
 @functools.cache
@@ -39,8 +45,8 @@ def correlate(width: int) -> Callable[..., None]:
     - ``taps``, int64 ``(n,)``: each tap's distance in elements from the window's first one;
     - ``weights``, float32 ``(chunks, n, width)``;
 
-    into ``features``, C-contiguous float32 ``(planes, rows, columns, d)``, which a register's
-    worth of spare memory must follow.
+    for the patches that ``rows``, ``starts`` and ``columns`` of a `PatchList` name, into
+    ``features``, C-contiguous float32 ``(n, d)``, which a register's worth of memory must follow.
     """
     pixels = min(8, 12 * simd.LANES // width)  # Fills the registers with running sums.
 
@@ -52,29 +58,33 @@ def correlate(width: int) -> Callable[..., None]:
         second: NDArray[Any],
         second_taps: NDArray[Any],
         second_weights: NDArray[Any],
+        rows: int,
+        starts: NDArray[np.int64],
+        columns: NDArray[np.int32],
         features: NDArray[Any],
     ) -> None:
-        planes, rows, columns, depth = features.shape
+        depth = features.shape[1]
         sources = (
             (simd.line(first, 0, 0), first.strides, first_taps, first_weights),
             (simd.line(second, 0, 0), second.strides, second_taps, second_weights),
         )
-        for row in range(planes * rows):
-            plane, y = row // rows, row % rows
+        for row in range(len(starts) - 1):
+            plane, y, stop = row // rows, row % rows, starts[row + 1]
             # Backwards, so that what a pixel's last chunk spills into the next is overwritten.
             for chunk in range(len(first_weights) - 1, -1, -1):
-                for x in range(0, columns, pixels):
+                for patch in range(starts[row], stop, pixels):
+                    xs = simd.lookup(columns, simd.steps(patch, stop, 1, pixels), 0)
                     total = simd.zeros(features, pixels, width)
                     for source, strides, taps, weights in sources:
                         corner = (plane * strides[0] + y * strides[1]) // 4
-                        windows = simd.steps(x, columns, strides[2] // 4, pixels)
+                        windows = simd.scaled(xs, strides[2] // 4)
                         for tap in range(len(taps)):
                             values = simd.splat(source, windows, corner + taps[tap], width, 1)
                             weight = simd.load(
                                 weights, chunk * len(taps) * width, tap * width, width
                             )
                             total = simd.multiply_add(values, weight, total)
-                    targets = simd.steps(x, columns, depth, pixels)
-                    simd.store(features, targets, row * columns * depth + chunk * width, total)
+                    targets = simd.steps(patch, stop, depth, pixels)
+                    simd.store(features, targets, chunk * width, total)
 
     return correlate

@@ -1,16 +1,19 @@
 """Passes over single pixels: to floats, luma, adding detail, rounding. Rows must be contiguous."""
 
 from collections.abc import Sized
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from srflow.kernels import simd
+from srflow.kernels.buffers import CACHE_LINE
 from srflow.kernels.compiler import lean_kernel
 
 #: The largest scale of one pass: `add_detail` moves this many values at a time.
 MAX_MODEL_SCALE = 4
+
+_LINE = CACHE_LINE // 4  # In float32.
 
 
 def band_count(count: int) -> Sized:
@@ -22,14 +25,14 @@ def band_count(count: int) -> Sized:
 
 
 @lean_kernel
-def separate(bands: Sized, pixels: NDArray[Any], image: NDArray[Any]) -> None:
-    """Copy interleaved ``(rows, columns, bands)`` pixels into ``(bands, rows, columns)`` floats.
+def separate(bands: Sized, first_row: NDArray[Any], stride: int, image: NDArray[Any]) -> None:
+    """Copy interleaved pixels into ``(bands, rows, columns)`` floats.
 
-    `bands` is from `band_count`.
+    `bands` is from `band_count`. The rows lie `stride` elements apart.
     """
     count, (_, rows, columns) = len(bands), image.shape
     for y in range(rows):
-        source, target = simd.line(pixels, (y,), 0), simd.line(image, (0, y), 0)
+        source, target = simd.line(first_row, y * stride, 0), simd.line(image, (0, y), 0)
         for x in range(columns):
             for band in range(count):
                 target[np.uint64(band * rows * columns + x)] = source[np.uint64(x * count + band)]
@@ -47,70 +50,82 @@ def mix(image: NDArray[Any], weights: NDArray[Any], luma: NDArray[Any]) -> None:
             target[x] = red_weight * red[x] + green_weight * green[x] + blue_weight * blue[x]
 
 
-@lean_kernel
-def add_detail(
-    row: NDArray[Any],
-    y: int,
-    x: int,
-    width: int,
-    detail: NDArray[np.float32],
-    scale: int,
-    shared: int,
-    gain: Any,
-    top: int,
-    left: int,
-    unpacked: NDArray[np.float32],
-) -> None:
-    """Add to a row of the enlarged image its part of each pixel's ``scale * scale`` details.
+class Merging(NamedTuple):
+    """What `add_detail` adds.
 
-    Parameters
+    Attributes
     ----------
-    row : (planes, stripe) float
-    y, x, width : int
-        Where in the image the row lies.
     detail : (groups, small_rows, small_columns, channels) float32
     scale : int
-    shared : int
-        How many planes of the image take the first group. Each further plane takes the next.
+    mixing : (0 or 3, colours) float
+        The share that red, green and blue take of each of the first groups.
     gain : float
-        Multiplies the detail.
+        Multiplies each further group, which goes to the next plane.
     top, left : int
         Where the image starts inside the first pixel of the detail.
     unpacked : (stripe + 3 * MAX_MODEL_SCALE,) float32
         Scratch space.
     """
+
+    detail: NDArray[np.float32]
+    scale: int
+    mixing: NDArray[Any]
+    gain: Any
+    top: int
+    left: int
+    unpacked: NDArray[np.float32]
+
+
+class Rounding(NamedTuple):
+    """How `quantise` rounds.
+
+    Attributes
+    ----------
+    bands
+        From `band_count`.
+    lowest, highest : float
+        Of the row's type.
+    whole : bool
+        Whether to round to whole numbers.
+    """
+
+    bands: Sized
+    lowest: Any
+    highest: Any
+    whole: bool
+
+
+@lean_kernel
+def add_detail(row: NDArray[Any], y: int, x: int, width: int, merging: Merging) -> None:
+    """Add to a ``(planes, stripe)`` row, which lies at `y` and `x`, its part of the detail."""
+    detail, scale, mixing, gain, top, left, unpacked = merging
+    shared, colours = mixing.shape
     small_row, phase = divmod(y + top, scale)
     first, skipped = divmod(x + left, scale)
     step, last = detail.strides[2] // 4, (skipped + width - 1) // scale
     values = simd.line(unpacked, skipped, width)
     for group in range(len(detail)):
         packed = simd.line(detail, (group, small_row, first, phase * scale), 0)
+        # The processor cannot foresee the next row, so each phase asks for its share of it.
+        below = simd.line(detail, (group, small_row + 1, first), 0)
+        for i in range(phase * _LINE, (last + 1) * step, scale * _LINE):
+            simd.prefetch(below, i, 0)
         for i in range(last):  # Each store overwrites the excess of the one before.
             simd.store(unpacked, 0, i * scale, simd.load(packed, 0, i * step, MAX_MODEL_SCALE))
         for i in range(scale):  # A whole piece could reach past the end of the detail.
             unpacked[last * scale + i] = packed[last * step + i]
-        for plane in range(group + shared - 1 if group else 0, group + shared):
+        own = group - colours + shared
+        for plane in range(0 if group < colours else own, shared if group < colours else own + 1):
             target = simd.line(row, (plane,), width)
+            share = mixing[plane, group] if group < colours else gain
             for i in range(width):
-                target[i] += gain * values[i]
+                target[i] += share * values[i]
 
 
 @lean_kernel
-def quantise(
-    row: NDArray[Any], pixels: NDArray[Any], bands: Sized, lowest: Any, highest: Any, whole: bool
-) -> None:
-    """Clip a row, round it if `whole`, and interleave its planes.
-
-    Parameters
-    ----------
-    row : (bands, at least columns) float
-    pixels : (columns * bands,) integer or float
-    bands
-        From `band_count`.
-    lowest, highest : float
-        Of the row's type.
-    whole : bool
-    """
+def quantise(row: NDArray[Any], pixels: NDArray[Any], rounding: Rounding) -> None:
+    """Clip and round a ``(bands, stripe)`` row, and interleave it into ``(columns * bands,)``."""
+    bands, lowest, highest, whole = rounding
     count, length = len(bands), row.shape[1]
     values = simd.line(row, 0, 0)
     for x in range(len(pixels) // count):

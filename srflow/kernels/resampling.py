@@ -1,6 +1,6 @@
 """Separable resampling: ``target = vertical @ source @ horizontal``, with banded matrices."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,25 @@ ROWS = 8
 
 #: New rows are computed in pieces of this length.
 SPAN = 4 * LANES
+
+
+class Resampling(NamedTuple):
+    """The two banded matrices.
+
+    Attributes
+    ----------
+    starts, horizontal, ring
+        The `starts`, `weights` and `ring` of `widen`.
+    tops : (new_rows,) int64
+        The first source row that each new row draws on.
+    vertical : (new_rows, taps) float
+    """
+
+    starts: NDArray[np.int64]
+    horizontal: NDArray[Any]
+    ring: NDArray[Any]
+    tops: NDArray[np.int64]
+    vertical: NDArray[Any]
 
 
 @lean_kernel

@@ -1,7 +1,7 @@
 """Vectors that stay in registers, for use inside kernels.
 
 numba keeps small arrays in memory, which halves the speed of a matrix product. A *vector* here
-is a fixed number of floats that LLVM holds in registers, on any processor.
+is a fixed number of values that LLVM holds in registers, on any processor.
 
 Memory is addressed in elements from an array's first one, without checks, as ``starts`` plus
 ``offset``. ``starts`` is an integer or a tuple of them. With a tuple, the vector consists of
@@ -9,6 +9,7 @@ equal pieces, one for each start. ``width`` and ``count`` arguments marked const
 literals, globals or closure variables. A piece is a power of two or a multiple of `LANES` wide.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -18,11 +19,17 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from srflow.kernels.vectors import (
+    INT16,
     INT32,
     Argument,
     Vector,
+    broadcast,
     constant,
     fused_multiply_add,
+    larger,
+    magnitude_bits,
+    make_line,
+    multiply_add_pairs,
     operation,
     piece_count,
     reduce_pairs,
@@ -125,16 +132,78 @@ def splat(_: Any, array: Any, starts: Any, offset: Any, width: Any, run: Any) ->
 
 @_intrinsic
 def multiply_add(_: Any, left: Any, right: Any, total: Any) -> Any:
-    """Return ``left * right + total``. A narrower `left` or `right` is repeated."""
+    """Return ``left * right + total``. A narrower `left` or `right` is repeated.
+
+    In vectors of int32, each lane of `left` and `right` holds a pair of int16, and both products
+    are added. That is twice the work of floats in about the same time.
+    """
+    combine = multiply_add_pairs if total.dtype == types.int32 else fused_multiply_add
 
     def emit(builder: Any, *arguments: Argument) -> Any:
         lefts, rights, totals = (argument.registers() for argument in arguments)
         return [
-            fused_multiply_add(builder, lefts[i % len(lefts)], rights[i % len(rights)], register)
+            combine(builder, lefts[i % len(lefts)], rights[i % len(rights)], register)
             for i, register in enumerate(totals)
         ]
 
     return operation(total, (left, right, total), emit)
+
+
+@_intrinsic
+def multiply(_: Any, left: Any, right: Any) -> Any:
+    """Return the product of two float vectors of one width."""
+
+    def emit(builder: Any, *factors: Argument) -> Any:
+        return list(map(builder.fmul, *(factor.registers() for factor in factors)))
+
+    return operation(left, (left, right), emit)
+
+
+@_intrinsic
+def max_abs(_: Any, vector: Any, peaks: Any) -> Any:
+    """Return ``maximum(abs(vector), peaks)``, for float32 `peaks` that are not negative."""
+
+    def emit(builder: Any, values: Argument, peaks: Argument) -> Any:
+        bits = ir.VectorType(INT32, vector.lanes)
+        return [
+            builder.bitcast(
+                larger(builder, magnitude_bits(builder, a), builder.bitcast(b, bits)), a.type
+            )
+            for a, b in zip(values.registers(), peaks.registers(), strict=True)
+        ]
+
+    return operation(peaks, (vector, peaks), emit)
+
+
+@_intrinsic
+def largest(_: Any, peaks: Any) -> Any:
+    """Return the largest of one register of float32 that are not negative."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        bits = ir.VectorType(INT32, peaks.lanes)
+        name = f"llvm.vector.reduce.smax.v{peaks.lanes}i32"
+        function = cgutils.get_or_insert_function(
+            builder.module, ir.FunctionType(INT32, [bits]), name
+        )
+        register = builder.bitcast(builder.extract_value(values[0], 0), bits)
+        return builder.bitcast(builder.call(function, [register]), ir.FloatType())
+
+    return types.float32(peaks), generate
+
+
+@_intrinsic
+def to_int16(_: Any, vector: Any, factor: Any) -> Any:
+    """Round ``factor * vector``, of float32, to the nearest int16. It must be in range."""
+
+    def emit(builder: Any, values: Argument, factor: Argument) -> Any:
+        factors = broadcast(builder, factor.value, vector.lanes)
+        # Adding this leaves the nearest integer in the lowest bits of a float32.
+        shift = factors.type([1.5 * 2**23] * vector.lanes)
+        sums = (fused_multiply_add(builder, each, factors, shift) for each in values.registers())
+        wholes, halves = (ir.VectorType(kind, vector.lanes) for kind in (INT32, INT16))
+        return [builder.trunc(builder.bitcast(each, wholes), halves) for each in sums]
+
+    return operation(Vector(types.int16, vector.width), (vector, types.float32), emit)
 
 
 @_intrinsic
@@ -165,18 +234,24 @@ def store(_: Any, array: Any, starts: Any, offset: Any, vector: Any) -> Any:
 
 @_intrinsic
 def accumulate(_: Any, array: Any, starts: Any, offset: Any, vector: Any, factor: Any) -> Any:
-    """Add `factor` times a piece of `vector` at each start, in order. The pieces may overlap."""
+    """Add `factor` times a piece of `vector` at each start, in order. The pieces may overlap.
+
+    `factor` is a number, or a vector of the same width.
+    """
     width = vector.width // piece_count(starts)
 
     def emit(
         builder: Any, array: Argument, starts: Argument, offset: Argument, *terms: Argument
     ) -> Any:
-        scalar = array.context.cast(builder, terms[1].value, factor, vector.dtype)
-        single = builder.insert_element(ir.VectorType(scalar.type, 1)(None), scalar, INT32(0))
-        factors = repeat(builder, single, vector.lanes)
+        registers = terms[0].registers()
+        if isinstance(factor, Vector):
+            factors = terms[1].registers()
+        else:
+            scalar = array.context.cast(builder, terms[1].value, factor, vector.dtype)
+            factors = [broadcast(builder, scalar, vector.lanes)] * len(registers)
         addresses = array.addresses(starts, offset, width, vector.lanes)
-        for address, register in zip(addresses, terms[0].registers(), strict=True):
-            total = fused_multiply_add(builder, register, factors, builder.load(address, align=1))
+        for address, register, each in zip(addresses, registers, factors, strict=True):
+            total = fused_multiply_add(builder, register, each, builder.load(address, align=1))
             builder.store(total, address, align=1)
 
     return operation(types.none, (array, starts, offset, vector, factor), emit)
@@ -203,7 +278,8 @@ def sums(_: Any, vector: Any, width: Any) -> Any:
     terms = constant(width)
 
     def emit(builder: Any, values: Argument, _: Argument) -> Any:
-        return reduce_pairs(builder, values.registers(), terms, builder.fadd)
+        add = builder.add if vector.dtype == types.int32 else builder.fadd
+        return reduce_pairs(builder, values.registers(), terms, add)
 
     return operation(Vector(vector.dtype, vector.width // terms), (vector, width), emit)
 
@@ -218,19 +294,16 @@ def argmax_abs(_: Any, vector: Any, width: Any) -> Any:
     places = constant(width)
 
     def emit(builder: Any, values: Argument, _: Argument) -> Any:
-        def larger(a: Any, b: Any) -> Any:
-            return builder.select(builder.icmp_signed(">", a, b), a, b)
-
         bits = ir.VectorType(INT32, vector.lanes)
         keys = [
             builder.or_(
-                builder.and_(builder.bitcast(register, bits), bits(0x7FFFFFFF & -places)),
+                builder.and_(magnitude_bits(builder, register), bits(-places)),
                 bits([(i * vector.lanes + lane) % places for lane in range(vector.lanes)]),
             )
             for i, register in enumerate(values.registers())
         ]
-        largest = reduce_pairs(builder, keys, places, larger)
-        return [builder.and_(key, key.type(places - 1)) for key in largest]
+        winners = reduce_pairs(builder, keys, places, functools.partial(larger, builder))
+        return [builder.and_(key, key.type(places - 1)) for key in winners]
 
     return operation(Vector(types.int32, vector.width // places), (vector, width), emit)
 
@@ -248,21 +321,26 @@ def line(_: Any, array: Any, offset: Any, count: Any) -> Any:
             Argument(context, builder, *pair) for pair in zip(signature.args, values, strict=True)
         )
         whole = context.make_array(array)(context, builder, values[0])
-        part = context.make_array(view)(context, builder)
         if isinstance(offset, types.BaseTuple):
             first, strides = whole.data, cgutils.unpack_tuple(builder, whole.strides)
             for index, stride in zip(start.integers(), strides, strict=False):
                 first = cgutils.pointer_add(builder, first, builder.mul(index, stride))
         else:
             first = builder.gep(whole.data, start.integers())
-        context.populate_array(
-            part,
-            data=first,
-            shape=length.integers(),
-            strides=[whole.itemsize],
-            itemsize=whole.itemsize,
-            meminfo=None,
-        )
-        return part._getvalue()
+        return make_line(context, builder, view, first, *length.integers())
 
     return view(array, offset, count), generate
+
+
+@_intrinsic
+def reinterpret(_: Any, array: Any, dtype: Any) -> Any:
+    """Return the memory of a `line` as elements of another type."""
+    result = array.copy(dtype=dtype.instance_type)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        old = context.make_array(array)(context, builder, values[0])
+        size = builder.mul(old.nitems, old.itemsize)
+        count = builder.udiv(size, size.type(result.dtype.bitwidth // 8))
+        return make_line(context, builder, result, old.data, count)
+
+    return result(array, dtype), generate

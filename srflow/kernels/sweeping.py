@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 from srflow.kernels import simd
 from srflow.kernels.buffers import CACHE_LINE
 from srflow.kernels.compiler import lean_kernel
-from srflow.kernels.pixels import add_detail, quantise
-from srflow.kernels.resampling import ROWS, blend, widen
+from srflow.kernels.pixels import Merging, Rounding, add_detail, quantise
+from srflow.kernels.resampling import ROWS, Resampling, blend, widen
 
 #: The columns that one pass from top to bottom covers, so that the rows in use fit the cache.
 STRIPE = 384
@@ -19,9 +19,9 @@ _ROWS_AHEAD = 4
 @lean_kernel
 def sweep(
     source: NDArray[Any],
-    resampling: Any,
-    merging: Any,
-    rounding: Any,
+    resampling: Resampling | None,
+    merging: Merging | None,
+    rounding: Rounding | None,
     row: NDArray[Any],
     target: NDArray[Any],
 ) -> None:
@@ -30,11 +30,7 @@ def sweep(
     Parameters
     ----------
     source : (planes, rows, columns) float, with contiguous rows
-    resampling : tuple or None
-        The starts, weights and ring of `widen`; each new row's first source row; and the weights
-        of `blend`.
-    merging, rounding : tuple or None
-        The last arguments of `add_detail` and of `quantise`.
+    resampling, merging, rounding : Resampling, Merging, Rounding, or None
     row : (planes, STRIPE) float
         Scratch space.
     target : (planes, new_rows, new_columns)
@@ -55,13 +51,13 @@ def sweep(
                 blend(ring, tops[y], simd.line(vertical, (y,), vertical.shape[1]), width, row)
 
             if merging is not None:
-                add_detail(row, y, x, width, *merging)
+                add_detail(row, y, x, width, merging)
 
             if rounding is None:
                 for plane in range(planes):
                     _copy(simd.line(row, (plane,), width), simd.line(target, (plane, y, x), width))
             else:
-                quantise(row, simd.line(target, (0, y, x), width * planes), *rounding)
+                quantise(row, simd.line(target, (0, y, x), width * planes), rounding)
                 _prefetch(simd.line(target, (0, y + _ROWS_AHEAD, x), width * planes))
 
 

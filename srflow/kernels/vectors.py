@@ -15,7 +15,7 @@ _FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.C
 #: Floats in a register. Where registers hold four, LLVM uses them in pairs.
 LANES = 16 if "+avx512f" in _FEATURES else 8
 
-INT32 = ir.IntType(32)
+INT16, INT32 = ir.IntType(16), ir.IntType(32)
 
 
 class Vector(types.Type):  # type: ignore[misc]
@@ -83,6 +83,17 @@ def constant(value: Any) -> int:
     return int(value.literal_value)
 
 
+def make_line(context: Any, builder: Any, kind: Any, first: Any, count: Any) -> Any:
+    """Return a 1-D array of the numba type `kind`, over memory that it does not own."""
+    line = context.make_array(kind)(context, builder)
+    size = count.type(context.get_abi_sizeof(context.get_data_type(kind.dtype)))
+    data = builder.bitcast(first, line.data.type)
+    context.populate_array(
+        line, data=data, shape=[count], strides=[size], itemsize=size, meminfo=None
+    )
+    return line._getvalue()
+
+
 def piece_count(starts: Any) -> int:
     """Count the starts in an integer or a tuple of them."""
     return len(starts) if isinstance(starts, types.BaseTuple) else 1
@@ -103,6 +114,37 @@ def fused_multiply_add(builder: Any, left: Any, right: Any, total: Any) -> Any:
     signature = ir.FunctionType(total.type, [total.type] * 3)
     function = cgutils.get_or_insert_function(builder.module, signature, name)
     return builder.call(function, [left, right, total])
+
+
+def multiply_add_pairs(builder: Any, left: Any, right: Any, total: Any) -> Any:
+    """Multiply the two int16 in each int32 lane, and add both products to the total's lane.
+
+    LLVM knows this pattern, and has an instruction or two for it on most processors.
+    """
+    count = 2 * total.type.count
+    halves, wholes = ir.VectorType(INT16, count), ir.VectorType(INT32, count)
+    products = builder.mul(
+        *(builder.sext(builder.bitcast(x, halves), wholes) for x in (left, right))
+    )
+    even, odd = (_shuffle(builder, products, products, list(range(i, count, 2))) for i in (0, 1))
+    return builder.add(total, builder.add(even, odd))
+
+
+def broadcast(builder: Any, scalar: Any, lanes: int) -> Any:
+    """Return a register with a scalar in each of its `lanes`."""
+    single = builder.insert_element(ir.VectorType(scalar.type, 1)(None), scalar, INT32(0))
+    return repeat(builder, single, lanes)
+
+
+def magnitude_bits(builder: Any, register: Any) -> Any:
+    """Return float32 magnitudes as int32, which are in the same order."""
+    bits = ir.VectorType(INT32, register.type.count)
+    return builder.and_(builder.bitcast(register, bits), bits(0x7FFFFFFF))
+
+
+def larger(builder: Any, first: Any, second: Any) -> Any:
+    """Return the larger of two signed integers in each lane."""
+    return builder.select(builder.icmp_signed(">", first, second), first, second)
 
 
 def reduce_pairs(

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import inspect
+import threading
+import weakref
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -11,10 +14,57 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from srflow.errors import ModelError, PluginError, UsageError
 from srflow.methods.model import MODEL_SCALES, Layer, Model
 from srflow.methods.srm import load_model
-from srflow.stages import Features, Projection, Selection, Selector, Stage
+from srflow.stages import (
+    Activity,
+    Bicubic,
+    ColourMerge,
+    ColourSplit,
+    Convolution,
+    Features,
+    Gradients,
+    KeepFlat,
+    Projection,
+    Selection,
+    Selector,
+    Stage,
+)
+from srflow.stages.colour import YCBCR, Colours
 
 if TYPE_CHECKING:
     from srflow.training import TrainingSet
+
+_built: weakref.WeakKeyDictionary[Layer, dict[Method, Sequence[Stage]]] = (
+    weakref.WeakKeyDictionary()
+)
+_building = threading.Lock()
+
+
+@dataclasses.dataclass(frozen=True)
+class PassInput:
+    """What `Method.enlarge` is told about the field ``image``.
+
+    Attributes
+    ----------
+    rgb : bool
+        Whether its first three bands are red, green and blue.
+    gain : float
+        Brings its values into the range that the layers work in.
+    opaque : float, optional
+        The largest alpha, if its last band is alpha.
+    source_kind : str
+        Whose layers to use.
+    artwork : bool
+        Whether it has grounds of exactly one colour, which should stay so.
+    base : str
+        The field to interpolate. It is ``image`` with any grain that is to stay.
+    """
+
+    rgb: bool
+    gain: float
+    opaque: float | None
+    source_kind: str = "clean"
+    artwork: bool = False
+    base: str = "image"
 
 
 class Method:
@@ -29,12 +79,16 @@ class Method:
     presets : mapping
         Named sets of values for the keyword arguments of `train`.
     models : Path, optional
-        The folder of the shipped models, each named like ``jor_x2.srm``.
+        The folder of the shipped models, each named like ``jor_x2.srm``. A restorer is ``_x1``.
     needs_range : bool
         Whether selection depends on contrast. Features are then scaled so that white is 1, as
         they are in training.
     needs_model : bool
         False only for bicubic, which adds no detail.
+    colours : (3, 3) nested tuple of float
+        The `Model.colours` of the models that it trains.
+    threshold : float
+        The `Layer.threshold` of the layers that it trains, unless `train` sets one.
     """
 
     name: str
@@ -42,6 +96,8 @@ class Method:
     models: Path | None = None
     needs_range: bool = False
     needs_model: bool = True
+    colours: Colours = tuple(map(tuple, YCBCR.tolist()))
+    threshold: float = 0.008
 
     def train(self, data: TrainingSet) -> Sequence[Layer]:
         """Learn from a training set.
@@ -67,13 +123,49 @@ class Method:
 
         Override this for a method that does not select among stored regressors.
         """
-        if layer.bank is None or layer.held is None:
+        if layer.bank and layer.bank.depth == scale**2 and layer.stored_regressors is None:
+            return [Convolution(layer.bank)]
+        if layer.bank is None or layer.stored_regressors is None:
             raise ModelError("a layer lacks its filter bank or its regressors")
+        field = layer.bank.estimate_field
+        features = Features(layer.bank, layer.threshold)
         return [
-            Features(layer.bank),
+            features,
             Selection(self.load(layer), layer.count),
-            Projection(layer.held, refines=layer.bank.estimate is not None),
+            Projection(
+                layer.stored_regressors,
+                refines=field in features.reads,
+                writes=field,
+                integers=layer.integers,
+            ),
         ]
+
+    def enlarge(self, model: Model, given: PassInput) -> Sequence[Stage]:
+        """Return one whole pass: the stages from ``image`` to an ``image`` of the model's scale.
+
+        Override this to mix colours, interpolate or add the detail in a way of your own.
+        """
+        mixing: dict[str, Any] = {"rgb": given.rgb, "gain": given.gain, "colours": model.colours}
+        return [
+            ColourSplit(opaque=given.opaque, **mixing),
+            Gradients(),
+            Activity(),
+            *self.layer_stages(model, given.source_kind),
+            *([KeepFlat(model.scale)] if given.artwork else []),
+            Bicubic(model.scale, reads=given.base),
+            ColourMerge(model.scale, **mixing),
+        ]
+
+    def layer_stages(self, model: Model, source_kind: str) -> list[Stage]:
+        """Return the `stages` of a model's layers for a kind of source, built once and kept."""
+        result: list[Stage] = []
+        with _building:
+            for layer in model.layers.get(source_kind) or next(iter(model.layers.values())):
+                built = _built.setdefault(layer, {})
+                if self not in built:
+                    built[self] = self.stages(layer, model.scale)
+                result += built[self]
+        return result
 
     def model_path(self, scale: int) -> Path | None:
         """Return where the shipped model of a scale would be."""
@@ -84,8 +176,13 @@ class Method:
         """The scales that have a shipped model."""
         return tuple(s for s in MODEL_SCALES if (path := self.model_path(s)) and path.is_file())
 
+    @functools.cached_property
+    def has_restorer(self) -> bool:
+        """Whether it ships a model of scale 1."""
+        return bool((path := self.model_path(1)) and path.is_file())
+
     def shipped(self, scale: int) -> Model:
-        """Return the shipped model of one of `shipped_scales`."""
+        """Return the shipped model of one of `shipped_scales`, or the restorer."""
         return _load_shipped(self, scale)
 
     @property
@@ -112,4 +209,4 @@ def _load_shipped(method: Method, scale: int) -> Model:
     if (path := method.model_path(scale)) is None:
         raise ModelError(f"the method {method.name!r} ships no model")
     model = load_model(path)  # Related methods may share a file.
-    return Model(method.name, model.scale, model.layers, model.training)
+    return dataclasses.replace(model, method=method.name)

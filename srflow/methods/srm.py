@@ -1,5 +1,6 @@
 """The ``.srm`` model file: three msgpack values and a msgpack body. It holds data, never code."""
 
+import dataclasses
 import os
 import zlib
 from pathlib import Path
@@ -12,10 +13,10 @@ from numpy.typing import NDArray
 from srflow.errors import ModelError
 from srflow.kernels.projection import PATCH
 from srflow.methods.model import Layer, Model
-from srflow.stages import FilterBank
-from srflow.stages.regressors import Rounded
+from srflow.stages import ColourBank, FilterBank
+from srflow.stages.regressors import Quantised
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _MAGIC = msgpack.packb("srflow model")
 _HEADER_BYTES = 32
@@ -66,6 +67,8 @@ def encode(model: Model) -> bytes:
             "patch": PATCH,
             "layers": {kind: list(map(_pack_layer, each)) for kind, each in model.layers.items()},
             "training": model.training,
+            "colours": model.colours,
+            "restorer": model.restorer,
         }
     )
     return b"".join([_MAGIC, msgpack.packb(FORMAT_VERSION), msgpack.packb(zlib.crc32(body)), body])
@@ -93,34 +96,47 @@ def _unpack_model(body: dict[str, Any]) -> Model:
     if body["patch"] != PATCH or not isinstance(body["method"], str):
         raise ValueError("its header is wrong")
     layers = {str(kind): tuple(map(_unpack_layer, each)) for kind, each in body["layers"].items()}
-    return Model(body["method"], int(body["scale"]), layers, dict(body["training"]))
+    rows, restorer = body.get("colours"), body.get("restorer")  # Version 1 has neither.
+    colours = None if rows is None else tuple(tuple(map(float, row)) for row in rows)
+    restorer = None if restorer is None else str(restorer)
+    training = dict(body["training"])
+    return Model(body["method"], int(body["scale"]), layers, training, colours, restorer)
 
 
 def _pack_layer(layer: Layer) -> dict[str, Any]:
     own: dict[str, NDArray[Any]] = {}
     if layer.bank is not None:
-        own["luma"] = layer.bank.luma.astype(np.float32)
-        if layer.bank.estimate is not None:
-            own["estimate"] = layer.bank.estimate.astype(np.float32)
-    if layer.held is not None:
-        rounded = layer.held if isinstance(layer.held, Rounded) else Rounded.of(layer.held)
-        own["regressors"], own["steps"] = rounded.whole, rounded.steps
+        stored = vars(layer.bank).items()
+        own = {name: each.astype(np.float32) for name, each in stored if each is not None}
+    if layer.stored_regressors is not None:
+        quantised = (
+            layer.stored_regressors
+            if isinstance(layer.stored_regressors, Quantised)
+            else Quantised.of(layer.stored_regressors)
+        )
+        own["regressors"], own["steps"] = quantised.values, quantised.scales
     arrays = {name: _pack_array(array) for name, array in layer.arrays.items()}
-    return {name: _pack_array(array) for name, array in own.items()} | {"arrays": arrays}
+    return {name: _pack_array(array) for name, array in own.items()} | {
+        "arrays": arrays,
+        "threshold": float(layer.threshold),
+        "integers": bool(layer.integers),
+    }
 
 
 def _unpack_layer(packed: dict[str, Any]) -> Layer:
     arrays = {name: _unpack_array(array) for name, array in packed.pop("arrays").items()}
+    threshold, integers = float(packed.pop("threshold", 0)), bool(packed.pop("integers", False))
     own = {name: _unpack_array(array) for name, array in packed.items()}
     if any(np.isinf(array).any() for array in own.values() if array.dtype.kind == "f"):
         raise ValueError("a weight is infinite")
     bank = regressors = None
-    if "luma" in own:
-        estimate = own["estimate"].astype(np.float32) if "estimate" in own else None
-        bank = FilterBank(own["luma"].astype(np.float32), estimate)
+    for kind in (FilterBank, ColourBank):
+        names = [each.name for each in dataclasses.fields(kind)]
+        if names[0] in own:
+            bank = kind(**{name: own[name].astype(np.float32) for name in names if name in own})
     if "regressors" in own:
-        regressors = Rounded(own["regressors"], own["steps"].astype(np.float32))
-    return Layer(bank, regressors, arrays)
+        regressors = Quantised(own["regressors"], own["steps"].astype(np.float32))
+    return Layer(bank, regressors, arrays, threshold, integers)
 
 
 def _pack_array(array: NDArray[Any]) -> dict[str, Any]:

@@ -1,6 +1,7 @@
-"""Judge a whole image by its header and a bounded number of its first rows.
+"""Judge a whole image by its header and a bounded number of its rows.
 
-A file that streams offers nothing else, so arrays are judged the same way.
+They are the first rows that are not blank, since a file that streams offers those soonest. Arrays
+are judged the same way.
 """
 
 import math
@@ -9,38 +10,102 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from srflow.probe.source import judge_source
+from srflow.probe import compression
+from srflow.probe.bands import BandProbe
+from srflow.probe.network import FEWEST_WINDOWS
+from srflow.probe.source import judge_edges
 from srflow.raster import Pixels, Raster
+from srflow.stages.measures import Noise
 
 _MOST_PIXELS = 8 << 20
 _MOST_BYTES = 32 << 20
 _FEWEST_ROWS = 32
+_LATER_STRIPS = 15
+_ALIGNMENT = 16  # Strips start on JPEG's grid.
+
+#: A coarse JPEG that shows no lattice is given this coarseness, since the guess may be wrong.
+_BLIND_COARSENESS = 0.4
 
 #: Between these magnitudes, float32 has room to spare for features and their squares.
 _SAFE_MAGNITUDES = 2.0**-20, 2.0**30
 
 
+def probed_rows(raster: Raster) -> list[slice]:
+    """Return the strips that the probe may read, in order: each only if all before are blank."""
+    height, width, bands = raster.shape
+    budget = min(_MOST_PIXELS, _MOST_BYTES // (bands * raster.dtype.itemsize))
+    first = min(height, max(budget // width, _FEWEST_ROWS))
+    rows, rest = max(first // 4, _FEWEST_ROWS), height - first
+    count = min(math.ceil(rest / rows), _LATER_STRIPS)
+    tops = ((first + rest * i // count) // _ALIGNMENT * _ALIGNMENT for i in range(count))
+    return [slice(0, first), *(slice(top, min(top + rows, height)) for top in tops)]
+
+
 class Probe:
     """Answers questions about an image. It reads pixels only if a question needs them."""
 
+    # On Python 3.11, `cached_property` would make all threads' images wait for one lock.
     def __init__(self, raster: Raster, pixels: Pixels) -> None:
         self.raster, self._pixels = raster, pixels
         self._head: NDArray[Any] | None = None
+        self._bands: dict[int, BandProbe] = {}
+        self._by_edges: str | None = None
 
     @property
     def head(self) -> NDArray[Any]:
-        """The first rows, ``(rows, width, bands)``."""
-        # On Python 3.11, `cached_property` would make all threads' images wait for one lock.
+        """The first of `probed_rows` that is not blank, else the last: ``(rows, width, bands)``."""
         if self._head is None:
-            height, width, bands = self.raster.shape
-            budget = min(_MOST_PIXELS, _MOST_BYTES // (bands * self.raster.dtype.itemsize))
-            rows = min(height, max(budget // width, _FEWEST_ROWS))
-            self._head = np.asarray(self._pixels[0:rows, 0:width])
+            *others, last = probed_rows(self.raster)
+            for rows in others:
+                self._head, self._bands = self._read(rows), {}
+                if not all(self._band(band).is_blank() for band in self._planes):
+                    return self._head
+            self._head, self._bands = self._read(last), {}
         return self._head
 
-    def source(self) -> str:
-        """Return the kind of source that the image seems to be."""
-        return judge_source(self.raster, lambda: self.head)
+    def source(self, *, noisy: bool = False) -> str:
+        """Return the one of `SOURCE_KINDS` that the image seems to be, `noisy` or not."""
+        with np.errstate(all="ignore"):  # Holes travel as NaN.
+            compressed = compression.kind_of(self._band(0).coarseness())
+            kind = "clean" if compressed == "jpeg-low" else self._judged_edges()
+        if noisy:  # Grain and jaggies pass for each other, and `sharp` serves both.
+            kind = "sharp" if kind in ("aliased", "hard") else "clean"
+        kind = "aliased" if kind == "hard" else kind
+        # Fine compression keeps the jaggies, which other regressors would sharpen.
+        return kind if kind == "aliased" or not compressed else compressed
+
+    def variety(self, kind: str) -> str:
+        """Return the layers that suit a kind of source best, once any JPEG has been restored."""
+        if kind == "aliased":
+            return "hard" if self._judged_edges() == "hard" else kind
+        if kind == "jpeg-high" and self._judged_edges() == "sharp":
+            return "sharp"
+        return "clean" if kind in compression.KINDS else kind
+
+    def artefacts(self, named: str) -> tuple[Noise, ...]:
+        """Describe what compression has left in each plane. `named` may be a kind of JPEG."""
+        found = []
+        for band in self._data_planes:
+            coarseness = self._band(band).coarseness()
+            if named in compression.KINDS and compression.kind_of(coarseness) != named:
+                coarseness = compression.KINDS[named]
+            elif not coarseness and not band and self._judged_edges() == "jpeg-low":
+                coarseness = _BLIND_COARSENESS
+            found.append(self._band(band).artefacts(coarseness))
+        return tuple(filter(None, found))
+
+    def noise(self, *, certain: bool) -> tuple[Noise, ...]:
+        """Describe the noise of each plane that has some. See `measure_noise`."""
+        found = (self._band(band).noise(certain=certain) for band in self._data_planes)
+        return tuple(filter(None, found))
+
+    def is_artwork(self) -> bool:
+        """Tell whether even its busiest parts have much ground of exactly one shade."""
+        return self._band(0).is_artwork()
+
+    def contrasts(self) -> list[float]:
+        """Return the contrast of each plane."""
+        return [self._band(band).contrast() for band in self._planes]
 
     def gain(self, value_range: tuple[float, float] | None, *, exact: bool) -> float:
         """Return the factor that brings the values into the range that the models work in.
@@ -72,6 +137,33 @@ class Probe:
             return True
         alpha = self._sample()[..., -1]
         return not ((alpha < 0) | (alpha > 1)).any()
+
+    @property
+    def _planes(self) -> list[int]:
+        """The first band of each plane."""
+        return [0, *range(3 if self.raster.rgb else 1, self.raster.bands)]
+
+    @property
+    def _data_planes(self) -> list[int]:
+        return self._planes[:-1] if self.raster.alpha else self._planes
+
+    def _read(self, rows: slice) -> NDArray[Any]:
+        return np.asarray(self._pixels[rows, 0 : self.raster.width])
+
+    def _band(self, band: int) -> BandProbe:
+        head = self.head
+        if band not in self._bands:
+            with np.errstate(all="ignore"):
+                self._bands[band] = BandProbe(self.raster, head, band)
+        return self._bands[band]
+
+    def _judged_edges(self) -> str:
+        if self._by_edges is None:
+            edges = self._band(0).sample.edges()
+            if len(edges.windows) < FEWEST_WINDOWS:  # A logo's shape may be its alpha.
+                edges = self._band(self._planes[-1]).sample.edges()
+            self._by_edges = judge_edges(edges)
+        return self._by_edges
 
     def _sample(self) -> NDArray[Any]:
         """Return up to 128 x 128 pixels, spread over the head, without the no-data markers."""

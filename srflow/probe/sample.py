@@ -62,6 +62,7 @@ class Sample:
 
     Attributes
     ----------
+    tiles : (tiles, rows, columns, bands) ndarray
     luma : (tiles, rows, columns) float
         NaN where there is a hole, or where alpha hides the pixel.
     """
@@ -70,12 +71,12 @@ class Sample:
         self._raster, self._band = raster, band
         self._rgb = raster.rgb and band == 0
         is_small = pixels[..., 0].size <= _MOST_PIXELS
-        self._tiles = pixels[None] if is_small else self._busiest_tiles(pixels)
-        self.luma = self._luma(self._tiles)
+        self.tiles = pixels[None] if is_small else self._busiest_tiles(pixels)
+        self.luma = self.luma_of(self.tiles)
 
     def level_step(self) -> float:
         """Return the least difference between neighbours in one band: one level of its file."""
-        values = self._tiles[..., self._band + self._rgb].astype(self.luma.dtype).ravel()
+        values = self.tiles[..., self._band + self._rgb].astype(self.luma.dtype).ravel()
         values[np.isnan(self.luma.ravel())] = np.nan
         steps = np.abs(values[1:] - values[:-1])
         return float(np.where(steps > 0, steps, np.inf).min(initial=np.inf))
@@ -98,18 +99,18 @@ class Sample:
         whole = np.isfinite(norms)
         return Edges(windows if whole.all() else windows[whole], candidates)
 
-    def _luma(self, pixels: NDArray[Any]) -> NDArray[Any]:
+    def luma_of(self, pixels: NDArray[Any]) -> NDArray[Any]:
+        """Return the `luma` of any ``(..., bands)`` pixels."""
         raster, dtype = self._raster, np.result_type(pixels.dtype, np.float32)
         luma = pixels[..., self._band].astype(dtype, order="C")
         if self._rgb:
             luma *= dtype.type(LUMA_WEIGHTS[0])
             for band in (1, 2):
                 luma += pixels[..., band] * dtype.type(LUMA_WEIGHTS[band])
-        if raster.nodata is not None:
-            holes = find_holes(np.moveaxis(pixels, -1, 0), raster.nodata, rgb=raster.rgb)
-            luma[holes[self._band]] = np.nan
-        if raster.dtype.kind == "f":
-            luma[np.isinf(luma)] = np.nan
+        if raster.nodata is not None or raster.dtype.kind == "f":
+            own = pixels[..., self._band : self._band + 1 + 2 * self._rgb]
+            holes = find_holes(np.moveaxis(own, -1, 0), raster.nodata, rgb=self._rgb)
+            luma[holes.any(axis=0)] = np.nan
         if raster.alpha and self._band < raster.bands - 1:
             luma[pixels[..., -1] == 0] = np.nan
         return luma
@@ -123,7 +124,7 @@ class Sample:
         grid = pixels[: down * rows, : across * columns].reshape(down, rows, across, columns, bands)
         grid = grid.transpose(1, 3, 0, 2, 4)
         here, right, below = (
-            self._luma(grid[y : y - 4 : _SCOUT_STEP, x : x - 4 : _SCOUT_STEP]).reshape(
+            self.luma_of(grid[y : y - 4 : _SCOUT_STEP, x : x - 4 : _SCOUT_STEP]).reshape(
                 -1, down * across
             )
             for y, x in ((2, 2), (2, 3), (3, 2))

@@ -1,14 +1,9 @@
 """Choose the regressors from which an image is expected to gain the most."""
 
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
-from srflow.probe import compression, network
-from srflow.probe.sample import Sample
-from srflow.raster import Raster
+from srflow.probe import network
+from srflow.probe.sample import Edges
 
 #: The dB that `jor` gains over bicubic on photographs that the network was not trained on, for
 #: each of `network.KINDS` (rows) and each choice (columns).
@@ -25,25 +20,15 @@ _GAINS = np.array(
 #: The weight of each kind before any pixel is seen. They keep false alarms on clean images rare.
 _PRIOR = np.array([1, 0.03, 0.06, 0.025, 0.02])
 
+#: Fewer pixels on edges may all be of one thing that is out of focus, and a wrong `soft` is dear.
+_FEWEST_FOR_SOFT = 5000
 
-def judge_source(raster: Raster, read_head: Callable[[], NDArray[Any]]) -> str:
-    """Return one of `SOURCE_KINDS`. `read_head` is called only if the header does not settle it."""
-    compressed = compression.kind_of_table(raster.jpeg_table) if raster.jpeg_table else None
-    if compressed == "jpeg-low":
-        return compressed
-    head = read_head()
-    with np.errstate(all="ignore"):  # Holes travel as NaN.
-        sample = Sample(raster, head)
-        compressed = compressed or compression.kind_of_lattice(sample)
-        if compressed == "jpeg-low":
-            return compressed
-        edges = sample.edges()
-        if len(edges.windows) < network.FEWEST_WINDOWS and raster.planes > 1:
-            edges = Sample(raster, head, raster.bands - 1).edges()  # A logo's shape is its alpha.
+
+def judge_edges(edges: Edges) -> str:
+    """Return one of `network.KINDS`, or ``"hard"`` for pixels without shades between them."""
     if len(edges.windows) < network.FEWEST_WINDOWS:
-        return compressed or "clean"
+        return "clean"
     if edges.are_hard():
-        return "aliased"
+        return "hard"
     kind = network.KINDS[int(np.argmax(network.likelihoods(edges) * _PRIOR @ _GAINS))]
-    # Fine compression keeps the jaggies, which the regressors for JPEG would sharpen.
-    return kind if kind == "aliased" or not compressed else compressed
+    return "clean" if kind == "soft" and edges.candidates < _FEWEST_FOR_SOFT else kind

@@ -1,9 +1,9 @@
-"""The papers' protocol: shrink a sharp image's luma, upscale it, and score the result."""
+"""The papers' protocol: shrink a sharp image, upscale it, and score the result."""
 
 import dataclasses
 import os
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
@@ -21,9 +21,13 @@ from srflow.options import Options
 from srflow.raster import Raster, describe_array, white
 from srflow.scoring.metrics import psnr, ssim
 from srflow.stages.colour import LUMA_WEIGHTS
+from srflow.training.degradation import draw, parse_source
 
 _SMALLEST_SCORED = 11
 _WARM_UP = 64
+
+#: What an image's bands mean, and its ``(rows, columns, bands)`` pixels.
+Picture = tuple[Raster, NDArray[Any]]
 
 
 @dataclass(frozen=True)
@@ -52,8 +56,40 @@ class Score:
         return Score(mean_psnr, mean_ssim, seconds, len(table))
 
 
+@dataclass(frozen=True)
+class Protocol:
+    """What is scored, and where the small images come from. By default it is the papers' way.
+
+    Attributes
+    ----------
+    rgb : bool
+        Whether to score red, green and blue in place of the luma.
+    recipe : str, optional
+        Simulates the small images, as the ``source`` of `srflow.train` does.
+    small : Path, optional
+        Holds the real small images, under the names of the sharp ones.
+    """
+
+    rgb: bool = False
+    recipe: str | None = None
+    small: Path | None = None
+
+    def __post_init__(self) -> None:
+        if self.recipe and self.small:
+            raise UsageError("give either a source to simulate or matching small images, not both")
+
+
+PAPERS = Protocol()
+
+
 def evaluate(
-    images: str | os.PathLike[str] | Iterable[NDArray[Any]], scale: int, **options: Any
+    images: str | os.PathLike[str] | Iterable[NDArray[Any]],
+    scale: int,
+    *,
+    rgb: bool = False,
+    recipe: str | None = None,
+    small: str | os.PathLike[str] | None = None,
+    **options: Any,
 ) -> Score:
     """Score a method on sharp images.
 
@@ -62,6 +98,12 @@ def evaluate(
     images : path, or iterable of (H, W) or (H, W, C) ndarray
         A file, a folder, or arrays.
     scale : int
+    rgb : bool
+        Whether to score red, green and blue in place of the luma.
+    recipe : str, optional
+        How to make the small images, such as ``"jpeg=75"`` or ``"box,noise=8"``.
+    small : path, optional
+        The real small versions of files, with the same names but for their suffix.
     **options
         As for `upscale`, such as ``method`` or ``model``.
 
@@ -69,22 +111,28 @@ def evaluate(
     -------
     Score
     """
-    chosen = Options(scale=scale, **options)
+    chosen, protocol = (
+        Options(scale=scale, **options),
+        Protocol(rgb, recipe, Path(small) if small else None),
+    )
     if isinstance(images, str | os.PathLike):
-        return score_files(Path(images), [chosen])[0]
-    return Score.mean(score(_array_luma(np.asarray(image)), chosen) for image in images)
+        return score_files(Path(images), [chosen], protocol)[0]
+    if small:
+        raise UsageError("small images are matched by name, so the sharp ones must be files")
+    pictures = (_picture(np.asarray(image)) for image in images)
+    return Score.mean(_score(picture, None, chosen, protocol) for picture in pictures)
 
 
-def score_files(path: Path, runs: Sequence[Options]) -> list[Score]:
+def score_files(path: Path, runs: Sequence[Options], protocol: Protocol = PAPERS) -> list[Score]:
     """Score each of `runs` on a file or a folder, which is read only once."""
     table: list[list[Score]] = []
-    for file in image_files(path):
-        truth = read_luma(file)
+    for file, small_file in _matched(path, protocol.small):
+        sharp, small = read_image(file), read_image(small_file) if small_file else None
         try:
             if not table:  # The first call also loads the model, which is not to be timed.
                 for options in runs:
-                    score(truth[:_WARM_UP, :_WARM_UP], options)
-            table.append([score(truth, options) for options in runs])
+                    _score(_picture(sharp[1][:_WARM_UP, :_WARM_UP]), None, options, protocol)
+            table.append([_score(sharp, small, options, protocol) for options in runs])
         except ImageError as error:
             raise ImageError(f"{file}: {error}") from error
     return [Score.mean(column) for column in zip(*table, strict=True)]
@@ -95,6 +143,12 @@ def image_files(path: Path) -> list[Path]:
     if not (files := find_images([path], recursive=True)):
         raise UsageError(f"no images in {path}")
     return files
+
+
+def named_images(path: Path) -> list[tuple[Path, Path]]:
+    """Return each of `image_files` after the name by which pairs are matched: it has no suffix."""
+    folder = path if path.is_dir() else path.parent
+    return [(file.relative_to(folder).with_suffix(""), file) for file in image_files(path)]
 
 
 def read_luma(path: Path) -> NDArray[Any]:
@@ -110,24 +164,63 @@ def protocol_luma(raster: Raster, pixels: NDArray[Any]) -> NDArray[Any]:
     return np.asarray(luma if raster.dtype.kind == "f" else np.floor(luma + 0.5), raster.dtype)
 
 
-def score(truth: NDArray[Any], options: Options) -> Score:
-    """Score one ``(rows, columns)`` luma. Its reduction is not rounded; the result is."""
+def _matched(sharp: Path, small: Path | None) -> Iterator[tuple[Path, Path | None]]:
+    candidates = named_images(small) if small else []
+    for name, file in named_images(sharp):
+        matches = [each for other, each in candidates if other == name]
+        if small and len(matches) != 1:
+            raise UsageError(f"{small} must hold one image named {name}, not {len(matches)}")
+        yield file, matches[0] if small else None
+
+
+def _score(sharp: Picture, small: Picture | None, options: Options, protocol: Protocol) -> Score:
     if (scale := int(options.scale or 0)) < 2 or scale != options.scale:
         raise UsageError(f"the protocol needs a whole scale of at least 2, not {options.scale}")
-    truth, peak = crop_to_multiple(truth, scale), white(truth.dtype)
-    if min(truth.shape) < _SMALLEST_SCORED + 2 * scale:
+    raster, pixels = sharp[0], crop_to_multiple(sharp[1], scale)
+    truth, peak = _scored_bands(raster, pixels, protocol), white(raster.dtype)
+    if min(truth.shape[:2]) < _SMALLEST_SCORED + 2 * scale:
         raise ImageError(f"{truth.shape[1]} x {truth.shape[0]} pixels are too few to score")
-    small = resize(truth.astype(np.float64), Fraction(1, scale))[..., None]
-    options = dataclasses.replace(options, value_range=(0, peak))
+    if small is None and protocol.recipe:
+        small = _simulated(pixels[..., : 3 if raster.rgb else 1], scale, protocol.recipe)
+    elif small is None:  # The papers do not round their reduction.
+        planes = np.moveaxis(truth, 2, 0).astype(np.float64, order="C")
+        small = _picture(np.dstack([resize(plane, Fraction(1, scale)) for plane in planes]))
+    elif (small[0].rgb, small[0].dtype, small[0].height * scale, small[0].width * scale) != (
+        raster.rgb,
+        raster.dtype,
+        *truth.shape[:2],
+    ):
+        raise ImageError(f"its small version must be of the same type, and 1/{scale} of its size")
+
     start = time.perf_counter()
-    estimate = upscale_pixels(describe_array(small.shape, small.dtype), small, options)[..., 0]
+    large = upscale_pixels(*small, dataclasses.replace(options, value_range=(0, peak)))
     seconds = time.perf_counter() - start
+    estimate = _scored_bands(small[0], large, protocol)
     if truth.dtype.kind != "f":
         estimate = np.clip(np.floor(estimate + 0.5), np.iinfo(truth.dtype).min, peak)
-    truth, estimate = (plane[scale:-scale, scale:-scale] for plane in (truth, estimate))
-    return Score(psnr(truth, estimate, peak), ssim(truth, estimate, peak), seconds)
+    truth, estimate = (each[scale:-scale, scale:-scale] for each in (truth, estimate))
+    similarity = np.mean(
+        [ssim(truth[..., i], estimate[..., i], peak) for i in range(truth.shape[2])]
+    )
+    return Score(psnr(truth, estimate, peak), float(similarity), seconds)
 
 
-def _array_luma(array: NDArray[Any]) -> NDArray[Any]:
+def _scored_bands(raster: Raster, pixels: NDArray[Any], protocol: Protocol) -> NDArray[Any]:
+    return (
+        pixels[..., :3] if protocol.rgb and raster.rgb else protocol_luma(raster, pixels)[..., None]
+    )
+
+
+def _simulated(pixels: NDArray[Any], scale: int, recipe: str) -> Picture:
+    """Return a small image in the sharp one's type. The same pixels always give the same one."""
+    rng, peak = np.random.default_rng(pixels.size), white(pixels.dtype)
+    planes = (np.moveaxis(pixels, 2, 0) / peak).astype(np.float32, order="C")
+    step = 2.0**-24 if pixels.dtype.kind == "f" else 1 / peak
+    small = draw(parse_source(recipe), rng).apply(planes, scale, step, rng, rgb=len(planes) == 3)
+    values = np.moveaxis(small, 0, 2) * np.float64(peak)
+    return _picture((values if pixels.dtype.kind == "f" else np.rint(values)).astype(pixels.dtype))
+
+
+def _picture(array: NDArray[Any]) -> Picture:
     raster = describe_array(array.shape, array.dtype)
-    return protocol_luma(raster, array.reshape(raster.shape))
+    return raster, array.reshape(raster.shape)

@@ -5,35 +5,51 @@ field          shape                               dtype    written by
 =============  ==================================  =======  ===============================
 ``pixels``     (bands, rows, columns)              input's  the tiler
 ``image``      (bands, rows, columns)              float    `ToFloat`, then `ColourMerge`
+``noisy``      (groups, rows, columns, 5)          float32  `DescribeDamage`
+``restored``   (groups, rows, columns, 5)          float32  `StartRestoring`, `Projection`
+``damage``     (bands, rows, columns)              float    `ExtractDamage`
 ``luma``       (planes, rows, columns)             float    `ColourSplit`
 ``gradients``  (planes, rows, columns, 2)          float32  `Gradients`
+``activity``   (planes, rows, columns)             float32  `Activity`
 ``features``   (planes, rows, columns, d)          float32  `Features`
 ``choices``    (planes, rows, columns, k)          int32    `Selection`
-``detail``     (planes, rows, columns, scale**2)   float32  `Projection` or `Regression`
+``detail``     (planes, rows, columns, scale**2)   float32  `Projection`, `Regression` or
+                                                            `Convolution`
 ``enlarged``   (bands, new rows, new columns)      float    `Bicubic`
 ``output``     (bands, new rows, new columns)      input's  `Quantise`
 =============  ==================================  =======  ===============================
 """
 
+from srflow.stages.activity import Activity
 from srflow.stages.alpha import FinishAlpha, RevealColour
+from srflow.stages.banks import ColourBank, FilterBank
 from srflow.stages.base import Stage, Tile, to_blocks, trim
 from srflow.stages.colour import ColourMerge, ColourSplit
 from srflow.stages.depth import Quantise, ToFloat
-from srflow.stages.features import Features, FilterBank, Gradients
+from srflow.stages.features import Convolution, Features, Gradients
+from srflow.stages.flats import KeepFlat
 from srflow.stages.holes import FillHoles, RestoreHoles
 from srflow.stages.projection import Projection, Regression
 from srflow.stages.resample import Bicubic, Resample
+from srflow.stages.restoration import AddDamage, DescribeDamage, ExtractDamage, StartRestoring
 from srflow.stages.selection import Selection, Selector
 
 __all__ = [
+    "Activity",
+    "AddDamage",
     "Bicubic",
+    "ColourBank",
     "ColourMerge",
     "ColourSplit",
+    "Convolution",
+    "DescribeDamage",
+    "ExtractDamage",
     "Features",
     "FillHoles",
     "FilterBank",
     "FinishAlpha",
     "Gradients",
+    "KeepFlat",
     "Projection",
     "Quantise",
     "Regression",
@@ -43,6 +59,7 @@ __all__ = [
     "Selection",
     "Selector",
     "Stage",
+    "StartRestoring",
     "Tile",
     "ToFloat",
     "to_blocks",

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from srflow.kernels.buffers import aligned_empty
+from srflow.stages.measures import UNMEASURED, Measures
 
 Zoom = tuple[Fraction, Fraction]
 
@@ -30,6 +31,8 @@ class Tile:
     out : (bands, rows, columns) ndarray, optional
         For the last stage, the view of interleaved pixels into which its result will be copied.
         It may fill and return that instead.
+    measures : Measures
+        What was measured of the whole image.
     """
 
     fields: Mapping[str, NDArray[Any]]
@@ -37,6 +40,7 @@ class Tile:
     columns: range
     empty: Callable[[tuple[int, ...], DTypeLike], NDArray[Any]] = aligned_empty
     out: NDArray[Any] | None = None
+    measures: Measures = UNMEASURED
 
     def __getitem__(self, name: str) -> NDArray[Any]:
         return self.fields[name]

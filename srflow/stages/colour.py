@@ -1,7 +1,7 @@
-"""Super-resolve the luma, and leave the chroma to bicubic.
+"""Mix red, green and blue into the planes that are super-resolved, and their detail back.
 
-Bicubic and the conversion to YCbCr are both linear. So converting, enlarging, adding detail to Y
-and converting back equals enlarging R, G and B and adding the same detail to each.
+Bicubic and the mixing are both linear. So mixing, enlarging, adding detail and mixing back equals
+enlarging red, green and blue, and adding to each its share of the detail.
 """
 
 from typing import Any
@@ -10,16 +10,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from srflow.errors import PluginError
-from srflow.kernels.pixels import MAX_MODEL_SCALE, mix
+from srflow.kernels.pixels import MAX_MODEL_SCALE, Merging, mix
 from srflow.stages.base import Stage, Tile, with_contiguous_rows
-from srflow.stages.sweep import RowStage, Step
+from srflow.stages.sweep import Sweep
 
 #: The shares of red, green and blue in luma (ITU-R BT.601).
 LUMA_WEIGHTS = np.array([0.299, 0.587, 0.114])
 
+#: From red, green and blue to JPEG's Y, Cb and Cr, without their offsets.
+YCBCR = np.array([LUMA_WEIGHTS, *((np.eye(3)[[2, 0]] - LUMA_WEIGHTS) / [[1.772], [1.402]])])
+
+#: A 3 x 3 matrix, whose rows mix red, green and blue into planes.
+Colours = tuple[tuple[float, ...], ...]
+
 
 class ColourSplit(Stage):
-    """Pick the planes to super-resolve: one luma for red, green and blue, and every other band.
+    """Pick the planes to super-resolve: mixtures of red, green and blue, and every other band.
 
     Parameters
     ----------
@@ -30,15 +36,23 @@ class ColourSplit(Stage):
     opaque : float, optional
         The largest alpha, if the last band is alpha. It is left out of a tile that is wholly clear
         or wholly opaque, where `FinishAlpha` would discard its detail.
+    colours : (3, 3) nested tuple of float, optional
+        The mixtures. By default there is only one, the luma.
     """
 
     reads = {"image": 0}
     writes = "luma"
 
     def __init__(
-        self, *, rgb: bool = False, gain: float = 1.0, opaque: float | None = None
+        self,
+        *,
+        rgb: bool = False,
+        gain: float = 1.0,
+        opaque: float | None = None,
+        colours: Colours | None = None,
     ) -> None:
         self.rgb, self.gain, self.opaque = rgb, gain, opaque
+        self._mixtures = np.array(colours or [LUMA_WEIGHTS]) * gain
 
     def __call__(self, tile: Tile) -> NDArray[Any]:
         """Return ``(planes, rows, columns)`` in the image's type."""
@@ -48,40 +62,54 @@ class ColourSplit(Stage):
             image = image[:-1]
         if not self.rgb:
             return image if self.gain == 1 else image * self.gain
-        luma = tile.empty((len(image) - 2, *image.shape[1:]), image.dtype)
-        mix(image, (LUMA_WEIGHTS * self.gain).astype(image.dtype), luma[0])
+        count = len(self._mixtures)
+        luma = tile.empty((len(image) - 3 + count, *image.shape[1:]), image.dtype)
+        for weights, plane in zip(self._mixtures.astype(image.dtype), luma, strict=False):
+            mix(image, weights, plane)
         if len(image) > 3:
-            np.multiply(image[3:], self.gain, out=luma[1:])
+            np.multiply(image[3:], self.gain, out=luma[count:])
         return luma
 
 
-class ColourMerge(RowStage):
+class ColourMerge(Stage):
     """Add each plane's detail to the enlarged bands that it came from.
 
     Parameters
     ----------
     scale : int
-    rgb, gain
+    rgb, gain, colours
         As given to `ColourSplit`.
     """
 
     reads = {"enlarged": 0, "detail": 0}
     writes = "image"
-    step = Step.MERGE
 
-    def __init__(self, scale: int, *, rgb: bool = False, gain: float = 1.0) -> None:
+    def __init__(
+        self, scale: int, *, rgb: bool = False, gain: float = 1.0, colours: Colours | None = None
+    ) -> None:
         self.scale, self.rgb, self.gain = scale, rgb, gain
+        shares = np.linalg.inv(colours) if colours else np.ones((3, 1))
+        self._mixing = shares / gain if rgb else np.empty((0, 0))
 
-    def arguments(self, tile: Tile, row: NDArray[Any]) -> tuple[Any, ...]:
-        """Return the last arguments of the kernel `add_detail`."""
-        detail, scale, shared = tile["detail"], self.scale, 3 if self.rgb else 1
-        planes = len(row) - shared + 1
+    def __call__(self, tile: Tile) -> NDArray[Any]:
+        """Return ``(bands, rows, columns)``."""
+        return Sweep(merge=self)(tile)
+
+    def merging(self, tile: Tile, row: NDArray[Any]) -> Merging:
+        """Return what the sweep adds to each ``(bands, stripe)`` row."""
+        detail, scale = tile["detail"], self.scale
+        planes = len(row) - len(self._mixing) + self._mixing.shape[1]
         if detail.ndim != 4 or len(detail) > planes or detail.shape[3] < scale**2:
             raise PluginError(
                 f"'detail' must have the shape ({planes}, rows, columns, {scale**2}), "
                 f"not {detail.shape}"
             )
-        detail = with_contiguous_rows(detail, np.float32)
-        unpacked = tile.empty((row.shape[1] + 3 * MAX_MODEL_SCALE,), np.float32)
-        top, left = tile.rows.start % scale, tile.columns.start % scale
-        return detail, scale, shared, row.dtype.type(1 / self.gain), top, left, unpacked
+        return Merging(
+            detail=with_contiguous_rows(detail, np.float32),
+            scale=scale,
+            mixing=self._mixing.astype(row.dtype),
+            gain=row.dtype.type(1 / self.gain),
+            top=tile.rows.start % scale,
+            left=tile.columns.start % scale,
+            unpacked=tile.empty((row.shape[1] + 3 * MAX_MODEL_SCALE,), np.float32),
+        )

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from srflow.kernels.pixels import band_count, separate
+from srflow.kernels.pixels import Rounding, band_count, separate
 from srflow.stages.base import Stage, Tile
-from srflow.stages.sweep import RowStage, Step
+from srflow.stages.sweep import Sweep
 
 
 class ToFloat(Stage):
@@ -20,16 +20,18 @@ class ToFloat(Stage):
         """Return ``(bands, rows, columns)``: float32 for up to 16 bits, else float64."""
         pixels = tile["pixels"]
         image = tile.empty(pixels.shape, np.float32 if pixels.itemsize <= 2 else np.float64)
-        separate(band_count(len(pixels)), _interleaved(pixels.transpose(1, 2, 0)), image)
+        rows = _interleaved(pixels.transpose(1, 2, 0))
+        first_row = rows[0]  # Read-only and contiguous, it is of one type whatever the image is.
+        first_row.flags.writeable = False
+        separate(band_count(len(pixels)), first_row, rows.strides[0] // rows.itemsize, image)
         return image
 
 
-class Quantise(RowStage):
+class Quantise(Stage):
     """Convert to the output's type: round and clip integers, and only keep floats finite."""
 
     reads = {"image": 0}
     writes = "output"
-    step = Step.ROUND
 
     def __init__(self, dtype: Any) -> None:
         self.dtype = np.dtype(dtype)
@@ -38,10 +40,14 @@ class Quantise(RowStage):
         if self._highest > limits.max:  # The largest 64-bit integers round up, out of range.
             self._highest = float(np.nextafter(self._highest, 0))
 
-    def arguments(self, tile: Tile, row: NDArray[Any]) -> tuple[Any, ...]:
-        """Return the last arguments of the kernel `quantise`."""
+    def __call__(self, tile: Tile) -> NDArray[Any]:
+        """Return ``(bands, rows, columns)``, as a view of interleaved pixels."""
+        return Sweep(quantise=self)(tile)
+
+    def rounding(self, row: NDArray[Any]) -> Rounding:
+        """Return how the sweep rounds each ``(bands, stripe)`` row."""
         lowest, highest = map(row.dtype.type, (self._lowest, self._highest))
-        return band_count(len(row)), lowest, highest, self.dtype.kind != "f"
+        return Rounding(band_count(len(row)), lowest, highest, whole=self.dtype.kind != "f")
 
     def target(self, tile: Tile, row: NDArray[Any]) -> NDArray[Any]:
         """Return a view of interleaved pixels: of the output itself, if this stage is the last."""

@@ -1,8 +1,7 @@
 """Describe the neighbourhood of each pixel by a bank of linear filters."""
 
 import functools
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,40 +10,9 @@ from srflow.errors import ModelError
 from srflow.kernels.buffers import aligned_copy
 from srflow.kernels.filtering import correlate, differentiate
 from srflow.kernels.simd import LANES
+from srflow.stages.activity import PatchList
+from srflow.stages.banks import Bank, Filters
 from srflow.stages.base import Stage, Tile, with_contiguous_rows
-
-
-@dataclass(frozen=True, eq=False)
-class FilterBank:
-    """Linear filters from the window around a low-resolution pixel to its features.
-
-    Attributes
-    ----------
-    luma : (size, size, d) float32
-        Applied to each pixel's difference from the middle one, so the features ignore an offset.
-        The size is odd. A tap that is zero in all filters, as is each beyond it, costs nothing.
-    estimate : (size, size, channels, d) float32, optional
-        In a cascade, filters on the detail that the layers before have found. Their size is odd
-        and may differ from that of `luma`.
-    """
-
-    luma: NDArray[np.float32]
-    estimate: NDArray[np.float32] | None = None
-
-    def __post_init__(self) -> None:
-        for filters, axes in ((self.luma, 3), (self.estimate, 4)):
-            if filters is None:
-                continue
-            shape = filters.shape
-            if len(shape) != axes or shape[0] != shape[1] or shape[0] % 2 == 0 or 0 in shape:
-                raise ModelError(f"filters must be square and of odd size, not of shape {shape}")
-            if shape[-1] != self.depth:
-                raise ModelError("the filters on the luma and on the estimate differ in number")
-
-    @property
-    def depth(self) -> int:
-        """The number of features, d."""
-        return int(self.luma.shape[-1])
 
 
 class Gradients(Stage):
@@ -66,28 +34,63 @@ class Gradients(Stage):
 
 
 class Features(Stage):
-    """Apply a filter bank at every pixel."""
+    """Apply a filter bank at every pixel.
+
+    Parameters
+    ----------
+    bank : FilterBank or ColourBank
+    threshold : float
+        If above 0, a patch with no more `Activity` than its square counts as flat: its features
+        are zero.
+    """
 
     writes = "features"
 
-    def __init__(self, bank: FilterBank) -> None:
-        self.use(bank)
+    def __init__(self, bank: Bank, threshold: float = 0.0) -> None:
+        self.bank, self.threshold = bank, threshold
+        self.use(bank.filters)
 
-    def use(self, bank: FilterBank) -> None:
+    def use(self, filters: Filters) -> None:
         """Change the filters, as training does from step to step."""
-        self.bank = bank
-        self.reads: dict[str, int] = {"gradients": len(bank.luma) // 2}
-        self._on_gradients = self._on_estimate = Window(on_gradients(bank.luma))
-        if bank.estimate is not None:
-            self.reads["detail"] = len(bank.estimate) // 2
-            self._on_estimate = Window(bank.estimate)
+        self.windows = {field: Window(each) for field, each in filters.items()}
+        halos = {field: window.size // 2 for field, window in self.windows.items()}
+        self.reads = halos | ({"activity": 0} if self.threshold else {})
 
     def __call__(self, tile: Tile) -> NDArray[np.float32]:
         """Return ``(planes, rows, columns, d)``, C-contiguous."""
-        sources = [(self._on_gradients, tile["gradients"])]
-        if self.bank.estimate is not None:
-            sources.append((self._on_estimate, with_contiguous_rows(tile["detail"], np.float32)))
-        return apply_windows(sources, tile)
+        patches = PatchList.every(*self._grid(tile))
+        features = self.of(patches, tile).reshape(*patches[:3], -1)
+        self.clear_skipped(features, tile)
+        return features
+
+    def clear_skipped(self, values: NDArray[np.float32], tile: Tile) -> None:
+        """Set the patches of ``(planes, rows, columns, d)`` values that count as flat to zero."""
+        if self.threshold:
+            values[~(tile["activity"] > np.float32(self.threshold**2))] = 0
+
+    def active_patches(self, tile: Tile) -> PatchList:
+        """List the patches that do not count as flat."""
+        if self.threshold:
+            return PatchList.above(tile["activity"], self.threshold, tile)
+        return PatchList.every(*self._grid(tile))
+
+    def of(self, patches: PatchList, tile: Tile) -> NDArray[np.float32]:
+        """Return the features ``(n, d)`` of some patches."""
+        sources = [
+            (window, np.asarray(tile[name], np.float32)) for name, window in self.windows.items()
+        ]
+        return apply_windows(sources, patches, tile)
+
+    def _grid(self, tile: Tile) -> tuple[int, int, int]:
+        field, window = next(iter(self.windows.items()))
+        planes, rows, columns = tile[field].shape[:3]
+        return planes, rows - window.size + 1, columns - window.size + 1
+
+
+class Convolution(Features):
+    """Take the responses of ``scale ** 2`` filters as the detail: one regressor for all pixels."""
+
+    writes = "detail"
 
 
 class Window:
@@ -95,12 +98,12 @@ class Window:
 
     def __init__(self, filters: NDArray[np.float32]) -> None:
         used = filters.any(axis=3)
-        self.places = np.argwhere(used)
-        self.channels, self.depth = filters.shape[2:]
+        self.places, self.values = np.argwhere(used), filters[used]
+        self.size, self.channels, self.depth = filters.shape[1:]
         registers = -(-self.depth // LANES)
         self.width = LANES * next(count for count in (3, 2, 1) if registers % count == 0)
         padded = np.zeros((len(self.places), registers * LANES), np.float32)
-        padded[:, : self.depth] = filters[used]
+        padded[:, : self.depth] = self.values
         chunks = padded.reshape(len(padded), registers * LANES // self.width, self.width)
         self.weights = aligned_copy(chunks.transpose(1, 0, 2))
         self._taps = functools.lru_cache(maxsize=256)(functools.partial(_distances, self.places))
@@ -117,33 +120,14 @@ def _distances(places: NDArray[np.int64], strides: tuple[int, ...]) -> NDArray[n
 
 
 def apply_windows(
-    sources: list[tuple[Window, NDArray[np.float32]]], tile: Tile
+    sources: Sequence[tuple[Window, NDArray[np.float32]]], patches: PatchList, tile: Tile
 ) -> NDArray[np.float32]:
-    """Return the summed responses ``(planes, rows, columns, d)`` of one or two windows."""
+    """Return the summed responses ``(n, d)`` of one or two windows, each on its field."""
     window, source = sources[0]
     arguments = [(field, window.taps(field), window.weights) for window, field in sources]
     if len(arguments) == 1:
         arguments.append((source, np.empty(0, np.int64), window.weights))
-    depth = window.depth
-    responses = tile.empty((len(source), len(tile.rows), len(tile.columns), depth), np.float32)
-    correlate(window.width)(*arguments[0], *arguments[1], responses)
+    responses = tile.empty((len(patches.columns), window.depth), np.float32)
+    kernel = correlate(window.width)
+    kernel(*arguments[0], *arguments[1], patches.rows, patches.starts, patches.columns, responses)
     return responses
-
-
-def on_gradients(filters: NDArray[Any]) -> NDArray[np.float32]:
-    """Turn ``(size, size, d)`` filters on differences from the middle into ones on gradients.
-
-    A pixel's difference from the middle is the sum of the gradients along the way: down the middle
-    column, then along its row. So a gradient's weight is that of all the pixels beyond it.
-    """
-
-    def beyond(weights: NDArray[Any]) -> NDArray[Any]:
-        middle = len(weights) // 2
-        before = -np.cumsum(weights[:middle], axis=0)
-        after = np.cumsum(weights[:middle:-1], axis=0)[::-1]
-        return np.concatenate([before, after, np.zeros_like(weights[:1])])
-
-    result = np.zeros((*filters.shape[:2], 2, filters.shape[2]), np.float32)
-    result[:, :, 0] = beyond(filters.swapaxes(0, 1).astype(np.float64)).swapaxes(0, 1)
-    result[:, len(filters) // 2, 1] = beyond(filters.sum(axis=1, dtype=np.float64))
-    return result

@@ -11,11 +11,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from srflow.errors import PluginError
-from srflow.kernels.buffers import aligned_copy
-from srflow.kernels.projection import PADDING, PATCH, project, sort_patches
-from srflow.kernels.simd import LANES
+from srflow.kernels.integers import block_count
+from srflow.kernels.projection import (
+    GROUP,
+    PADDING,
+    PATCH,
+    project_floats,
+    project_integers,
+    sort_patches,
+)
+from srflow.stages.activity import PatchList
 from srflow.stages.base import Stage, Tile, trim
-from srflow.stages.regressors import Rounded, in_registers
+from srflow.stages.regressors import Quantised, in_pairs, in_registers
 
 
 class Projection(Stage):
@@ -23,69 +30,128 @@ class Projection(Stage):
 
     Parameters
     ----------
-    regressors : (count, d, 9 * channels) float32, or Rounded
+    regressors : (count, d, 9 * channels) float32, or Quantised
         They use the first d features. There are ``scale ** 2`` channels; a cascade may carry more.
     refines : bool
-        Whether to add to the detail of the layer before.
+        Whether to add to what the layer before wrote.
+    writes : str
+    integers : bool
+        Whether to round the features to 16 bits and the regressors to 8, which is faster.
     """
 
-    writes = "detail"
-
-    def __init__(self, regressors: NDArray[np.float32] | Rounded, *, refines: bool = False) -> None:
-        self.reads = {"features": 1, "choices": 1} | ({"detail": 0} if refines else {})
-        self.channels = regressors.shape[2] // PATCH**2
-        if isinstance(regressors, Rounded):
-            self.weights = in_registers(regressors.whole)
-            self.steps = aligned_copy(regressors.steps)
+    def __init__(
+        self,
+        regressors: NDArray[np.float32] | Quantised,
+        *,
+        refines: bool = False,
+        writes: str = "detail",
+        integers: bool = False,
+    ) -> None:
+        self.refines, self.writes = refines, writes
+        self.reads = {"features": 1, "choices": 1} | ({writes: 0} if refines else {})
+        self.count, self.depth, outputs = map(int, regressors.shape)
+        self.channels = outputs // PATCH**2
+        self.weights: NDArray[Any]
+        self._scales: NDArray[np.float32] | None = None
+        if integers:
+            self.weights, scales = in_pairs(
+                regressors if isinstance(regressors, Quantised) else Quantised.of(regressors)
+            )
+            self._scales = scales / np.float32(PATCH**2)
         else:
-            self.weights = in_registers(np.asarray(regressors, np.float32))
-            self.steps = np.ones(regressors.shape[:2], np.float32)
-
-    def hold_floats(self) -> None:
-        """Make `weights` the regressors themselves, in float32, so that training can move them."""
-        self.weights = aligned_copy(self.weights * self.steps[:, None, :, None, None])
-        self.steps = np.ones_like(self.steps)
+            self.weights = in_registers(
+                regressors.floats()
+                if isinstance(regressors, Quantised)
+                else np.asarray(regressors, np.float32)
+            )
 
     def __call__(self, tile: Tile) -> NDArray[np.float32]:
         """Return ``(planes, rows, columns, channels)``."""
         features = np.ascontiguousarray(tile["features"], np.float32)
-        planes, rows, columns, depth = features.shape
-        ends, order = self.sort(tile["choices"], depth, tile)
-        memory, detail = self.canvas(planes, rows, columns, tile)
-        share = self.share(tile["choices"])
-        if "detail" in self.reads:
-            detail[...] = tile["detail"]
-        row_length = (columns + 2) * self.channels
-        matrix = tile.empty(self.weights.shape[1:], np.float32)
-        project(features, self.weights, self.steps, share, ends, order, row_length, matrix, memory)
-        return detail
-
-    @staticmethod
-    def share(choices: NDArray[np.int32]) -> np.float32:
-        """Return the weight of one prediction in a pixel's mean."""
-        return np.float32(1 / (PATCH**2 * choices.shape[3]))
-
-    def sort(
-        self, choices: NDArray[np.int32], depth: int, tile: Tile
-    ) -> tuple[NDArray[np.int64], NDArray[np.int32]]:
-        """Return the patches by regressor, in the form of `sort_patches`."""
-        count, _, used = self.weights.shape[:3]
-        ends = tile.empty((count,), np.int64)
-        order = tile.empty((choices.size + PADDING * count, 2), np.int32)
-        choices = np.ascontiguousarray(choices, np.int32)
-        if used > depth or not sort_patches(choices, depth, self.channels, ends, order):
-            raise PluginError("the features or choices do not fit the regressors")
-        return ends, order
+        patches = PatchList.every(*features.shape[:3])
+        rows = features.reshape(len(patches.columns), -1)
+        choices = tile["choices"].reshape(len(rows), -1)
+        canvas = self.canvas(patches, tile, tile[self.writes] if self.refines else None)
+        return self.overlap_add(patches, rows, choices, canvas, tile)
 
     def canvas(
-        self, planes: int, rows: int, columns: int, tile: Tile
-    ) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-        """Return zeroed memory under a grid of patches, and its part that nine patches cover."""
-        row_length = (columns + 2) * self.channels
-        size = planes * (rows + 2) * row_length
-        memory = tile.empty((size + PATCH * row_length + LANES,), np.float32)
-        memory.view(np.uint8).fill(0)  # Only bytes get memset.
-        return memory, trim(memory[:size].reshape(planes, rows + 2, columns + 2, -1), 2)
+        self, patches: PatchList, tile: Tile, start: NDArray[Any] | None
+    ) -> NDArray[np.float32]:
+        """Return the pixels under a grid of patches: `start` where nine cover them, else zero."""
+        shape = patches.planes, patches.rows + 2, patches.width + 2, self.channels
+        # A spare pixel in each row gives it the layout of a part of a larger one, so that one
+        # compiled kernel serves both.
+        memory = tile.empty((*shape[:2], shape[2] + 1, shape[3]), np.float32)
+        memory.view(np.uint8).fill(0)  # NumPy fills bytes by memset, and floats by a slower loop.
+        canvas = memory[:, :, :-1]
+        if start is not None:
+            trim(canvas, 2)[..., : start.shape[3]] = start
+        return canvas
+
+    def overlap_add(
+        self,
+        patches: PatchList,
+        features: NDArray[np.float32],
+        choices: NDArray[np.int32],
+        canvas: NDArray[np.float32],
+        tile: Tile,
+    ) -> NDArray[np.float32]:
+        """Add the predictions for some patches to a `canvas`, and return its finished part.
+
+        Parameters
+        ----------
+        patches : PatchList
+        features : (n, d) float32, C-contiguous
+        choices : (n, k) int32
+        canvas : (planes, rows + 4, columns + 4, channels) float32
+        tile : Tile
+
+        Returns
+        -------
+        (planes, rows, columns, channels) float32
+        """
+        if features.shape[1] < self.depth or canvas.shape[3] != self.channels:
+            raise PluginError("the features or the estimate do not fit the regressors")
+        if self._scales is not None and (lacking := self._scales.shape[1] - features.shape[1]) > 0:
+            features = np.pad(features, ((0, 0), (0, lacking)))
+        ends, order, longest = self.sort(patches, choices, features.shape[1], canvas, tile)
+        k, room = choices.shape[1], longest + GROUP
+        if self._scales is None:
+            scratch = tile.empty((room,), np.float32)
+            project_floats(features, self.weights, self.share(k), ends, order, scratch, canvas)
+        else:
+            scales, depth = (
+                self._scales if k == 1 else self._scales / np.float32(k),
+                self._scales.shape[1],
+            )
+            scratch = tile.empty((self.weights[0].size // 2 + room * (depth // 2 + 2),), np.int32)
+            blocks = block_count(depth)
+            project_integers(blocks, features, self.weights, scales, ends, order, scratch, canvas)
+        return trim(canvas, 2)
+
+    @staticmethod
+    def share(k: int) -> np.float32:
+        """Return the weight of one prediction in a pixel's mean, if each patch has k."""
+        return np.float32(1 / (PATCH**2 * k))
+
+    def sort(
+        self,
+        patches: PatchList,
+        choices: NDArray[np.int32],
+        depth: int,
+        canvas: NDArray[Any],
+        tile: Tile,
+    ) -> tuple[NDArray[np.int64], NDArray[np.int32], int]:
+        """Return the ends, the order and the longest list of `sort_patches`."""
+        ends = tile.empty((self.count,), np.int64)
+        order = tile.empty((2, choices.size + PADDING), np.int32)
+        choices = np.ascontiguousarray(choices, np.int32)
+        plane, row, pixel, _ = (stride // canvas.itemsize for stride in canvas.strides)
+        listed = patches.rows, patches.starts, patches.columns
+        longest = sort_patches(choices, *listed, depth, (plane, row, pixel), ends, order)
+        if longest < 0:
+            raise PluginError("the choices do not fit the regressors")
+        return ends, order, longest
 
 
 class Regression(Stage):

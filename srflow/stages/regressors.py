@@ -8,26 +8,27 @@ from numpy.typing import NDArray
 
 from srflow.errors import ModelError
 from srflow.kernels.buffers import aligned_empty
+from srflow.kernels.integers import BLOCK
 from srflow.kernels.projection import PATCH
 from srflow.kernels.simd import LANES
 
 
 @dataclass(frozen=True, eq=False)
-class Rounded:
+class Quantised:
     """Regressors as a file holds them. Every tile fetches them all, so they stay this small.
 
     Attributes
     ----------
-    whole : (count, d, 9 * channels) int8
-    steps : (count, d) float32
-        Multiplies each row of `whole`.
+    values : (count, d, 9 * channels) int8
+    scales : (count, d) float32
+        Multiplies each row of `values`.
     """
 
-    whole: NDArray[np.int8]
-    steps: NDArray[np.float32]
+    values: NDArray[np.int8]
+    scales: NDArray[np.float32]
 
     def __post_init__(self) -> None:
-        if self.whole.dtype != np.int8 or self.steps.shape != self.whole.shape[:2]:
+        if self.values.dtype != np.int8 or self.scales.shape != self.values.shape[:2]:
             raise ModelError("the regressors must be int8, with a step for each row")
 
     @classmethod
@@ -43,12 +44,12 @@ class Rounded:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """That of `whole`."""
-        return self.whole.shape
+        """That of `values`."""
+        return self.values.shape
 
     def floats(self) -> NDArray[np.float32]:
         """Return the regressors themselves, read-only since they are a copy."""
-        floats: NDArray[np.float32] = self.whole * self.steps[..., None]
+        floats: NDArray[np.float32] = self.values * self.scales[..., None]
         floats.flags.writeable = False
         return floats
 
@@ -64,6 +65,14 @@ def in_registers(regressors: NDArray[Any]) -> NDArray[Any]:
         part = rows[..., chunk * LANES : (chunk + 1) * LANES]
         weights[:, chunk, ..., : part.shape[3]] = part
     return weights
+
+
+def in_pairs(regressors: Quantised) -> tuple[NDArray[np.int8], NDArray[np.float32]]:
+    """Return the weights and scales for `project_integers`, with d padded to whole blocks."""
+    padding = (0, 0), (0, -regressors.shape[1] % BLOCK)
+    values = np.pad(regressors.values, (*padding, (0, 0))) if padding[1][1] else regressors.values
+    pairs = np.stack([values[:, 0::2], values[:, 1::2]], axis=3).view(np.int16)[..., 0]
+    return in_registers(pairs)[..., None].view(np.int8), np.pad(regressors.scales, padding)
 
 
 def from_registers(weights: NDArray[np.float32], channels: int) -> NDArray[np.float32]:

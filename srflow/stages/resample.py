@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from srflow.kernels.buffers import aligned_copy
-from srflow.kernels.resampling import ROWS, SPAN
+from srflow.kernels.resampling import ROWS, SPAN, Resampling
 from srflow.kernels.simd import LANES
-from srflow.stages.base import Tile, Zoom, cover
-from srflow.stages.sweep import RowStage, Step
+from srflow.stages.base import Stage, Tile, Zoom, cover
+from srflow.stages.sweep import Sweep
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ def _cubic(distance: NDArray[np.float64]) -> NDArray[np.float64]:
 CUBIC = Filter(_cubic, 2)
 
 
-class Resample(RowStage):
+class Resample(Stage):
     """Resize a field with pixel centres aligned. To shrink, the filter is widened to match.
 
     Parameters
@@ -44,8 +44,6 @@ class Resample(RowStage):
     kernel : Filter
     reads, writes : str
     """
-
-    step = Step.RESAMPLE
 
     def __init__(
         self,
@@ -61,8 +59,12 @@ class Resample(RowStage):
         self.reads, self.writes = {reads: self.halo}, writes
         self._ratios = [ratio.as_integer_ratio() for ratio in self.zoom]
 
-    def arguments(self, tile: Tile, row: NDArray[Any]) -> tuple[Any, ...]:
-        """Return the arguments of the kernels `widen` and `blend`."""
+    def __call__(self, tile: Tile) -> NDArray[Any]:
+        """Return ``(planes, rows, columns)``."""
+        return Sweep(resample=self)(tile)
+
+    def resampling(self, tile: Tile, row: NDArray[Any]) -> Resampling:
+        """Return the matrices by which the sweep makes each ``(planes, stripe)`` row."""
         down, across = (
             _Axis(self.kernel, self.halo, row.dtype, new, old, span.start % new, len(span))
             for (new, old), span in zip(self._ratios, (tile.rows, tile.columns), strict=True)
@@ -70,7 +72,7 @@ class Resample(RowStage):
         tops, vertical = _taps(down)
         ring_rows = 1 << (vertical.shape[1] + ROWS - 2).bit_length()
         ring = tile.empty((len(row), ring_rows, row.shape[1]), row.dtype)
-        return *_banded(across), ring, tops, vertical
+        return Resampling(*_banded(across), ring, tops, vertical)
 
 
 class Bicubic(Resample):

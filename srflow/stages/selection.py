@@ -47,12 +47,18 @@ class Selection(Stage):
     def __call__(self, tile: Tile) -> NDArray[np.int32]:
         """Return ``(planes, rows, columns, k)``."""
         features = np.ascontiguousarray(tile["features"], np.float32)
-        rows = features.reshape(-1, features.shape[3])
+        return self.choose(features.reshape(-1, features.shape[3])).reshape(*features.shape[:3], -1)
+
+    def choose(self, features: NDArray[np.float32]) -> NDArray[np.int32]:
+        """Return the regressors ``(n, k)`` of C-contiguous features ``(n, d)``."""
+        if not len(features):
+            return np.empty((0, 1), np.int32)
+        rows = features.view()
         rows.flags.writeable = False
         choices = self.selector.select(rows)
         if fault := self._fault(choices, len(rows)):
             raise PluginError(f"{type(self.selector).__name__}.select {fault}")
-        return np.ascontiguousarray(choices, np.int32).reshape(*features.shape[:3], -1)
+        return np.ascontiguousarray(choices, np.int32)
 
     def _fault(self, choices: Any, rows: int) -> str | None:
         if not isinstance(choices, np.ndarray) or choices.dtype.kind not in "iu":

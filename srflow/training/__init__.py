@@ -7,8 +7,9 @@ A method's ``train`` gets a `TrainingSet`. The usual way from there is `gradient
 from srflow.training.adam import Adam
 from srflow.training.clusters import cluster, inverted_lists, nearest, sum_by_label
 from srflow.training.dataset import Crops, Patches, TrainingSet
-from srflow.training.descent import PARTS, SelectorFit
+from srflow.training.descent import SelectorFit
 from srflow.training.joint import joint_fit
+from srflow.training.learner import PARTS, Learner
 from srflow.training.pca import gradient_bank, gradient_responses
 from srflow.training.pool import PatchPool
 from srflow.training.ridge import Moments, fit_regressors
@@ -18,6 +19,7 @@ __all__ = [
     "PARTS",
     "Adam",
     "Crops",
+    "Learner",
     "Moments",
     "PatchPool",
     "Patches",

@@ -5,16 +5,20 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from srflow.engine.planes import apply, crop_to_multiple, cut, resize
+from srflow.engine.pipeline import Pipeline
+from srflow.engine.planes import apply, crop_to_multiple, resize
 from srflow.kernels.projection import PATCH
-from srflow.stages import Bicubic, Features, FilterBank, Gradients, Stage, to_blocks, trim
+from srflow.stages import Activity, Bicubic, Features, Gradients, Stage, to_blocks, trim
+from srflow.stages.banks import Bank
+from srflow.stages.colour import YCBCR
 from srflow.training.degradation import Mixture, draw
+from srflow.training.example import Example
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -25,26 +29,10 @@ Progress = Callable[[str, int, int], None]
 #: Each image is also used at these sizes, which shows the same things finer.
 _SIZES = (0.85, 0.7, 0.55)
 
+#: This share of the crops of a colour image mix its channels at random, in place of its luma.
+_MIXED_SHARE = 0.3
+
 _BATCH_CROPS, _BATCH_SIDE = 16, 24
-
-
-@dataclass(frozen=True, eq=False)
-class Example:
-    """A training image.
-
-    Attributes
-    ----------
-    high : (rows, columns) float32
-        Its luma, from 0 to 1.
-    step : float
-        The distance between the values that its file type can hold.
-    low : (rows / scale, columns / scale) float32, optional
-        Its real small version. Without one, that is simulated.
-    """
-
-    high: NDArray[np.float32]
-    step: float = 1 / 255
-    low: NDArray[np.float32] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,28 +76,41 @@ class Crops:
     low : (n, rows + 2 * margin, columns + 2 * margin) float32
     missing : (n, rows, columns, scale ** 2) float32
     margin : int
+    flat : (n, rows, columns, 1) bool, optional
+        Where the sharp image is of one shade for a pixel around, as in artwork.
     """
+
+    #: The field that `low` is, and the stages that lead from it to the first layer.
+    field: ClassVar[str] = "luma"
+    prelude: ClassVar[Sequence[Stage]] = (Gradients(), Activity())
 
     low: NDArray[np.float32]
     missing: NDArray[np.float32]
     margin: int
+    flat: NDArray[np.bool_] | None = None
 
     @staticmethod
     def of(low: NDArray[Any], high: NDArray[Any], scale: int, margin: int = 0) -> "Crops":
         """Pair small planes, which have a margin, with sharp ones, which have none."""
         enlarged = apply([Bicubic(scale)], low, source="image", margin=margin)
-        return Crops(low, to_blocks(high - enlarged, scale), margin)
+        return Crops(low, to_blocks(high - enlarged, scale), margin, _flat(high, scale))
 
     def run(self, stages: Sequence[Stage]) -> NDArray[Any]:
         """Return the last stage's field, ``(n, rows, columns, ...)``."""
-        return apply([Gradients(), *stages], self.low, source="luma", margin=self.margin)
+        return apply([*self.prelude, *stages], self.low, source=self.field, margin=self.margin)
 
-    def patches(self, bank: FilterBank, *, after: Sequence[Stage] = ()) -> Patches:
+    def error(self, estimate: NDArray[np.float32]) -> NDArray[np.float32]:
+        """Return what is still missing from the field that the last layer wrote."""
+        return self.missing - estimate[..., : self.missing.shape[3]]
+
+    def targets(self, after: Sequence[Stage]) -> NDArray[np.float32]:
+        """Return what the layer that follows the stages `after` should add at each pixel."""
+        return self.error(self.run(after)) if after else self.missing
+
+    def patches(self, bank: Bank, *, after: Sequence[Stage] = ()) -> Patches:
         """Return every patch. In a cascade, `after` are the stages of the layers before."""
         features = self.run([*after, Features(bank)])[:, 1:-1, 1:-1]
-        missing = self.missing
-        if after:
-            missing = missing - self.run(after)[..., : missing.shape[3]]
+        missing = self.targets(after)
         windows = sliding_window_view(missing, (PATCH, PATCH), axis=(1, 2))
         targets = windows.transpose(0, 1, 2, 4, 5, 3).reshape(-1, PATCH**2 * missing.shape[3])
         return Patches(features.reshape(-1, bank.depth), targets)
@@ -131,6 +132,8 @@ class TrainingSet:
         Takes the name of a task, the steps done and the steps in all.
     """
 
+    _crops_type: ClassVar[type[Crops]] = Crops
+
     def __init__(
         self,
         examples: Sequence[Example],
@@ -150,6 +153,13 @@ class TrainingSet:
         """The number of patches in the images, before any flips or shrinking."""
         return sum(example.high.size for example in self.examples) // self.scale**2
 
+    @property
+    def is_only_reduced(self) -> bool:
+        """Whether the small images are simulated, and nearly all without noise or compression."""
+        damaged = sum(share for each, share in self.mixture.items() if each.noise or each.jpeg)
+        simulated = all(example.low is None for example in self.examples)
+        return simulated and damaged < sum(self.mixture.values()) / 4
+
     def map(
         self, task: str, function: Callable[[Item], Result], items: Iterable[Item]
     ) -> Iterator[Result]:
@@ -162,6 +172,12 @@ class TrainingSet:
                 yield result
         finally:
             pool.shutdown(cancel_futures=True)
+
+    def pipeline(self, stages: Sequence[Stage]) -> Pipeline:
+        """Return the pipeline that takes the small images of `crops` through some layers."""
+        return Pipeline(
+            [*self._crops_type.prelude, *stages], source=self._crops_type.field, fuse=False
+        )
 
     def whole(self, size: float = 1.0, *, rounded: bool = True) -> Iterator[Crops]:
         """Yield each image whole, as the papers use them.
@@ -185,13 +201,11 @@ class TrainingSet:
 
     def crops(self, count: int, size: int, margin: int, rng: np.random.Generator) -> Crops:
         """Return fresh crops of `size` small pixels a side. Simulated ones are flipped too."""
-        examples, shares = self._pool
-        picked = [examples[i] for i in rng.choice(len(examples), count, p=shares)]
+        picked = self._pick(count, rng)
         scale, degradation = self.scale, draw(self.mixture, rng)
         border = margin + degradation.halo
-        highs, lows = zip(
-            *(_window(each, scale, size, border, rng) for each in picked), strict=True
-        )
+        highs, lows = zip(*(each.window(scale, size, border, rng) for each in picked), strict=True)
+        highs = tuple(_one_plane(planes, rng) for planes in highs)
         high, core = np.array(highs), slice(border * scale, -border * scale)
         if picked[0].low is not None:
             return Crops.of(
@@ -205,9 +219,9 @@ class TrainingSet:
             planes[: count // 2] = planes[: count // 2, :, ::-1]
         return Crops.of(low, high, scale, margin)
 
-    def patches(self, count: int, bank: FilterBank, *, after: Sequence[Stage] = ()) -> Patches:
+    def patches(self, count: int, bank: Bank, *, after: Sequence[Stage] = ()) -> Patches:
         """Return `count` random patches. In a cascade, `after` are the layers before."""
-        margin = sum(max(stage.reads.values()) for stage in (*after, Features(bank))) + 1
+        margin = self.pipeline([*after, Features(bank)]).halo + 1
         parts = self.map_crops(lambda crops: crops.patches(bank, after=after), count, margin)
         return Patches.join(parts)[:count]
 
@@ -227,37 +241,36 @@ class TrainingSet:
         """Make the shrunk copies that `crops` draws on. Call it before threads ask for crops."""
         _ = self._pool
 
+    def _pick(self, count: int, rng: np.random.Generator) -> list[Example]:
+        examples, shares = self._pool
+        return [examples[i] for i in rng.choice(len(examples), count, p=shares)]
+
     @functools.cached_property
     def _pool(self) -> tuple[list[Example], NDArray[np.float64]]:
         """The examples at all sizes, each with its chance of being cropped."""
-
-        def shrink(job: tuple[Example, float]) -> Example:
-            return Example(np.clip(resize(job[0].high, job[1]), 0, 1), job[0].step)
-
         jobs = [(each, size) for each in self.examples if each.low is None for size in _SIZES]
-        examples = [*self.examples, *self.map("Shrinking images", shrink, jobs)]
+        shrunk = self.map("Shrinking images", lambda job: job[0].shrunk(job[1]), jobs)
+        examples = [*self.examples, *shrunk]
         # Between equal chances and chances by area: a large image is more data, but one subject.
         shares = np.sqrt([example.high.size for example in examples])
         return examples, shares / shares.sum()
 
 
-def _window(
-    example: Example, scale: int, size: int, border: int, rng: np.random.Generator
-) -> tuple[NDArray[np.float32], NDArray[np.float32] | None]:
-    """Return one random window of the sharp image and, if there is one, of the small image."""
-    down, across, *flips = rng.random(5)
-    unit = 1 if example.low is None else scale
-    corner = [
-        int(place * (max(length - size * scale, 0) // unit + 1)) * unit
-        for place, length in zip((down, across), example.high.shape, strict=True)
-    ]
+def _flat(high: NDArray[Any], scale: int) -> NDArray[np.bool_]:
+    """Return the small pixels whose middles are of the same shade as those of all 8 neighbours."""
+    middles = high[:, scale // 2 :: scale, scale // 2 :: scale]
+    around = np.pad(middles, ((0, 0), (1, 1), (1, 1)), "edge")
+    flat = np.ones(middles.shape, bool)
+    for y, x in np.ndindex(3, 3):
+        flat &= (
+            np.abs(around[:, y : y + middles.shape[1], x : x + middles.shape[2]] - middles) < 1e-4
+        )
+    return flat[..., None]
 
-    def window(plane: NDArray[np.float32], zoom: int) -> NDArray[np.float32]:
-        starts = [start * zoom // scale for start in corner]
-        return cut(plane, *(range(i - border * zoom, i + (size + border) * zoom) for i in starts))
 
-    high = window(example.high, scale)
-    if example.low is not None:  # Not flipped: a real device's blur or shift has a direction.
-        return high, window(example.low, 1)
-    high = high[:: 1 if flips[0] < 0.5 else -1, :: 1 if flips[1] < 0.5 else -1]
-    return high if flips[2] < 0.5 else high.T, None
+def _one_plane(planes: Sequence[NDArray[Any]], rng: np.random.Generator) -> NDArray[np.float32]:
+    """Return the luma of Y and any Cb and Cr, or now and then another mix of the colours."""
+    if len(planes) == 1 or rng.random() > _MIXED_SHARE:
+        return planes[0]
+    _, blue, red = (rng.dirichlet([0.3] * 3) @ np.linalg.inv(YCBCR)).astype(np.float32)
+    return np.asarray(planes[0] + blue * planes[1] + red * planes[2])

@@ -56,6 +56,11 @@ class Degradation:
         """The small pixels by which the filter reaches out."""
         return self.kernel.radius + 1
 
+    def reduce(self, planes: NDArray[np.float32], scale: int, *, margin: int = 0) -> NDArray[Any]:
+        """Return the planes filtered and reduced, but not yet damaged. See `apply`."""
+        reduction = Resample(Fraction(1, scale), self.kernel)
+        return apply([reduction], planes, source="image", margin=margin * scale)
+
     def apply(
         self,
         planes: NDArray[np.float32],
@@ -64,6 +69,7 @@ class Degradation:
         rng: np.random.Generator,
         *,
         margin: int = 0,
+        rgb: bool = False,
     ) -> NDArray[np.float32]:
         """Reduce sharp planes.
 
@@ -77,28 +83,32 @@ class Degradation:
         rng : numpy.random.Generator
         margin : int
             The small pixels on each side that serve as halo only.
+        rgb : bool
+            Whether the planes are the colours of one image, which a JPEG holds together.
 
         Returns
         -------
         (n, rows - 2 * margin, columns - 2 * margin) float32
         """
-        reduction = Resample(Fraction(1, scale), self.kernel)
-        small = apply([reduction], planes, source="image", margin=margin * scale)
+        small = self.reduce(planes, scale, margin=margin)
         if self.noise:
             small = small + rng.standard_normal(small.shape, np.float32) * (self.noise / 255)
         small = np.clip(small, 0, 1)
         if self.jpeg:
-            return _through_jpeg(small, self.jpeg)
+            images = [np.moveaxis(small, 0, 2)] if rgb else small
+            decoded = [through_jpeg(image, self.jpeg) for image in images]
+            return np.moveaxis(decoded[0], 2, 0) if rgb else np.array(decoded)
         return np.asarray(np.rint(small / step) * step, np.float32)
 
 
-def _through_jpeg(planes: NDArray[np.float32], quality: int) -> NDArray[np.float32]:
+def through_jpeg(image: NDArray[Any], quality: int, *, halved: bool = True) -> NDArray[np.float32]:
+    """Save and load a grey or RGB image from 0 to 1, with its chroma `halved` or at full size."""
     import imagecodecs
 
-    levels = np.rint(planes * 255).astype(np.uint8)
-    coded = (imagecodecs.jpeg8_encode(plane, level=quality) for plane in levels)
-    decoded = np.array([imagecodecs.jpeg8_decode(each) for each in coded], np.float32)
-    return decoded / np.float32(255)
+    levels = np.ascontiguousarray(np.rint(image * 255), np.uint8)
+    subsampling = None if image.ndim == 2 else "420" if halved else "444"
+    coded = imagecodecs.jpeg8_encode(levels, int(quality), subsampling=subsampling)
+    return np.asarray(imagecodecs.jpeg8_decode(coded) / np.float32(255), np.float32)
 
 
 @functools.cache

@@ -1,11 +1,10 @@
-"""How the joint fit moves one layer: its regressors and, if asked, its filters.
+"""How the joint fit moves one layer: its regressors and, if asked, its filters."""
 
-A *pull* is minus the gradient of the error.
-"""
-
+import dataclasses
+import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from concurrent.futures import Executor
 from typing import Any, Protocol
 
 import numpy as np
@@ -15,30 +14,19 @@ from srflow.errors import PluginError
 from srflow.kernels import adjoints
 from srflow.kernels.buffers import aligned_copy, aligned_empty
 from srflow.methods.model import Layer
-from srflow.stages import Features, Projection, Selection, Selector, Stage, Tile
+from srflow.stages import Features, Projection, Selection, Selector, Stage
+from srflow.stages.activity import PatchList
 from srflow.stages.base import trim
-from srflow.stages.features import Window, apply_windows
 from srflow.stages.regressors import from_registers, in_registers
 from srflow.training.dataset import Patches
-from srflow.training.filters import FilterFit
+from srflow.training.filters import FilterFit, pull_on_field
+from srflow.training.learner import PARTS, Learner, Tiles
 from srflow.training.ridge import Moments
-
-#: A step's crops are cut into this many parts, however many threads there are.
-PARTS = 4
 
 _RATE = 0.1  # Of a Newton step. The noise of fresh crops allows no more.
 _INERTIA = 0.9
 _MOST_ENERGY = 20  # Times the median regressor's.
 _DAMPING = 0.15  # The share of the mean X'X that steadies regressors with few patches.
-
-
-@dataclass(frozen=True)
-class Record:
-    """A forward pass over some crops: their luma with its margin, and each stage's tile."""
-
-    luma: NDArray[np.float32]
-    margin: int
-    tiles: dict[Stage, Tile]
 
 
 class SelectorFit(Selector, Protocol):
@@ -71,8 +59,8 @@ class SelectorFit(Selector, Protocol):
         """Return what the layer should store."""
 
 
-class LayerFit:
-    """A layer whose stages are being trained.
+class LayerFit(Learner):
+    """The learner of a layer that consists of `Features`, `Selection` and `Projection`.
 
     Parameters
     ----------
@@ -83,21 +71,30 @@ class LayerFit:
         Whether the filters learn.
     selector : SelectorFit, optional
         Takes the place of the method's selector.
+    in_cascade : bool
+        Whether other layers are fitted with it.
     """
 
     def __init__(
-        self, layer: Layer, stages: Sequence[Stage], *, filters: bool, selector: SelectorFit | None
+        self,
+        layer: Layer,
+        stages: Sequence[Stage],
+        *,
+        filters: bool,
+        selector: SelectorFit | None,
+        in_cascade: bool,
     ) -> None:
         match stages:
             case [Features() as features, Selection() as selection, Projection() as projection]:
                 self.layer, self.features, self.projection = layer, features, projection
+                self.stages = stages
             case _:
                 raise PluginError("the joint fit needs the stages Features, Selection, Projection")
-        projection.hold_floats()
+        self._in_cascade = in_cascade
         weights, bank = projection.weights, features.bank
         self._selector, selection.selector = selector, selector or selection.selector
-        self._filters = FilterFit(bank, PARTS) if filters else None
-        self._pulls_features = filters or selector or bank.estimate is not None
+        self._filters = FilterFit(bank) if filters else None
+        self._pulls_features = filters or selector or projection.refines
         if self._pulls_features and weights.shape[2] % adjoints.FEATURE_BLOCK:
             raise PluginError("to fit more than one layer's regressors, their d must divide by 8")
         self._pulls = aligned_empty((PARTS, *weights.shape), np.float32)
@@ -106,15 +103,15 @@ class LayerFit:
         self._inverses = np.empty(0, np.float32)
         self._energies, self._limit = np.zeros(weights.shape[:2]), math.inf
 
-    def curvature(self, record: Record, emphasis: NDArray[np.float32]) -> list[NDArray[Any]]:
+    def curvature(self, tiles: Tiles, emphasis: NDArray[np.float32]) -> list[NDArray[Any]]:
         """Return what `calibrate` needs of one part, whose crops have the weights `emphasis`."""
-        tile, (count, _, used) = record.tiles[self.projection], self.projection.weights.shape[:3]
+        tile, (count, _, used) = tiles[self.projection], self.projection.weights.shape[:3]
         roots = np.sqrt(emphasis)
         features = (tile["features"] * roots).reshape(-1, tile["features"].shape[3])
         patches = Patches(features[:, :used], features[:, :0])
         sums = [Moments.of(patches, tile["choices"], count).xx]
         if self._filters:
-            sums.append(self._filters.curvature(self._sources(record), roots))
+            sums.append(self._filters.curvature(tiles[self.features], roots))
         return sums
 
     def calibrate(self, sums: Sequence[NDArray[Any]]) -> None:
@@ -125,24 +122,26 @@ class LayerFit:
         if self._filters:
             self._filters.calibrate(sums[1])
 
-    def pull_back(self, part: int, record: Record, error: NDArray[Any]) -> NDArray[Any] | None:
+    def pull_back(
+        self, part: int, tiles: Tiles, error: NDArray[Any], *, onward: bool
+    ) -> NDArray[Any] | None:
         """Note a part's pull on this layer. Return its pull on the estimate before, if any."""
-        projection, tile = self.projection, record.tiles[self.projection]
+        projection, tile = self.projection, tiles[self.projection]
         features, choices = tile["features"], tile["choices"]
-        planes, rows, columns, depth = features.shape
-        residual, inner = projection.canvas(planes, rows, columns, tile)
-        inner[..., : error.shape[3]] = error
+        grid, depth = PatchList.every(*features.shape[:3]), features.shape[3]
+        residual = projection.canvas(grid, tile, error)
 
-        def patches(chosen: NDArray[np.int32]) -> tuple[Any, Any, Any, int]:
-            ends, order = projection.sort(chosen.reshape(choices.shape), depth, tile)
-            return residual, ends, order, (columns + 2) * projection.channels
+        def patches(chosen: NDArray[np.int32]) -> tuple[Any, Any, Any]:
+            chosen = chosen.reshape(-1, choices.shape[3])
+            ends, order, _ = projection.sort(grid, chosen, depth, residual, tile)
+            return residual, ends, order
 
         def advantage(others: NDArray[np.int32]) -> NDArray[np.float32]:
             change = np.negative(pull, out=tile.empty(pull.shape, np.float32))
             adjoints.pull_features(projection.weights, share, *patches(others), change)
             return np.asarray(np.einsum("nyxd,nyxd->nyx", features, change)).ravel()
 
-        own, share = patches(choices), projection.share(choices)
+        own, share = patches(choices), projection.share(choices.shape[3])
         adjoints.pull_regressors(features, *own, self._pulls[part])
         if not self._pulls_features:
             return None
@@ -154,55 +153,37 @@ class LayerFit:
             self._selector.pull_back(
                 part, features.reshape(rows_of), advantage, pull.reshape(rows_of)
             )
+        self.features.clear_skipped(pull, tiles[self.features])
         if self._filters:
-            self._filters.pull_back(part, self._sources(record), pull)
-        if (filters := self.features.bank.estimate) is None:
+            self._filters.pull_back(part, tiles[self.features], pull)
+        if not (projection.refines and onward):
             return None
-        earlier = convolve(pull, filters, tile)
-        trim(earlier, len(filters) // 2 + 1)[...] += inner
+        window = self.features.windows[projection.writes]
+        earlier = pull_on_field(window, pull, tile)
+        trim(earlier, window.size // 2 + 1)[...] += trim(residual, 2)
         return earlier
 
-    def step_regressors(self, part: int, pace: float) -> None:
-        """Move one part's share of the regressors."""
+    def step(self, pace: float, pool: Executor) -> None:
+        """Move the regressors, and the filters and the selector if they learn."""
+        list(pool.map(functools.partial(self._step_regressors, pace), range(PARTS)))
+        if self._filters:
+            self.features.use(self._filters.step(pace))
+        if self._selector:
+            self._selector.step(pace)
+        # Later layers would amplify the jolt of an unusual crop.
+        if self._in_cascade and self._energies.any():
+            self._limit = _MOST_ENERGY * float(np.median(self._energies[self._energies != 0]))
+
+    def result(self) -> Layer:
+        """Return the layer as it now is."""
+        bank = self._filters.bank() if self._filters else self.features.bank
+        regressors = from_registers(self.projection.weights, self.projection.channels)
+        arrays = self._selector.arrays() if self._selector else self.layer.arrays
+        return dataclasses.replace(self.layer, bank=bank, regressors=regressors, arrays=arrays)
+
+    def _step_regressors(self, pace: float, part: int) -> None:
         weights = self.projection.weights
         first, stop = (len(weights) * i // PARTS for i in (part, part + 1))
         rates = self._used_lanes * np.float32(pace * _RATE * (1 - _INERTIA))
         moves = self._pulls, self._inverses, rates, np.float32(_INERTIA), self._limit
         adjoints.descend(*moves, first, stop, self._velocity, weights, self._energies)
-
-    def restrain(self) -> None:
-        """Keep the next step of any regressor within a multiple of the typical one."""
-        if self._energies.any():
-            self._limit = _MOST_ENERGY * float(np.median(self._energies[self._energies != 0]))
-
-    def step_features(self, pace: float) -> None:
-        """Move the filters and the selector, if they learn."""
-        if self._filters:
-            self.features.use(self._filters.step(pace))
-        if self._selector:
-            self._selector.step(pace)
-
-    def result(self) -> Layer:
-        """Return the layer as it now is."""
-        regressors = from_registers(self.projection.weights, self.projection.channels)
-        arrays = self._selector.arrays() if self._selector else self.layer.arrays
-        return Layer(self.features.bank, regressors, arrays)
-
-    def _sources(self, record: Record) -> list[NDArray[np.float32]]:
-        """Return what the filters were applied to: the luma, then any estimate."""
-        tile = record.tiles[self.features]
-        unused = record.margin + tile.rows.start - self.features.reads["gradients"]
-        luma = trim(record.luma, unused)[..., None]
-        return [luma, tile["detail"]] if "detail" in tile.fields else [luma]
-
-
-def convolve(pull: NDArray[Any], filters: NDArray[Any], tile: Tile) -> NDArray[np.float32]:
-    """Send the pull on the features back through ``(size, size, channels, d)`` filters."""
-    planes, rows, columns, depth = pull.shape
-    border = len(filters) - 1
-    padded = tile.empty((planes, rows + 2 * border, columns + 2 * border, depth), np.float32)
-    padded.fill(0)
-    trim(padded, border)[...] = pull
-    window = Window(filters[::-1, ::-1].swapaxes(2, 3))
-    grown = Tile({}, range(rows + border), range(columns + border), tile.empty)
-    return apply_windows([(window, padded)], grown)

@@ -1,70 +1,136 @@
 """How the joint fit moves a filter bank."""
 
+import dataclasses
+from collections.abc import Sequence
+from concurrent.futures import Executor
 from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
+from scipy.linalg import null_space
 
-from srflow.kernels.adjoints import pull_filters
+from srflow.kernels.adjoints import pull_filters, scatter_taps
+from srflow.kernels.buffers import aligned_copy
 from srflow.kernels.simd import LANES
-from srflow.stages import FilterBank
+from srflow.methods.model import Layer
+from srflow.stages import Convolution, Tile
+from srflow.stages.activity import PatchList
+from srflow.stages.banks import Bank, Filters
+from srflow.stages.features import Window, apply_windows
 from srflow.training.adam import Adam
+from srflow.training.learner import PARTS, Learner, Tiles
 
 _RATE = 0.006  # Relative to the size of a feature.
 
 
 class FilterFit:
-    """Adam on a bank's non-zero taps, in coordinates that whiten the pixels under them.
+    """Adam on a bank's non-zero taps, in coordinates that whiten the pixels under them."""
 
-    Its *sources* are what the filters were applied to, each ``(n, rows, columns, channels)``: the
-    luma, then any estimate.
-    """
-
-    def __init__(self, bank: FilterBank, parts: int) -> None:
-        luma = bank.luma[:, :, None].copy()
-        luma[len(luma) // 2, len(luma) // 2] = 0  # The middle's difference from itself is nothing.
-        self._filters = [luma] if bank.estimate is None else [luma, bank.estimate.copy()]
-        self._used: list[Any] = [filters.any(axis=3) for filters in self._filters]
-        self._weights = np.vstack([filters[filters.any(axis=3)] for filters in self._filters])
-        self._pulls = np.zeros((parts, *self._weights.shape))
-        self._adam = Adam(self._weights.shape)
+    def __init__(self, bank: Bank) -> None:
+        self._start, filters = bank, bank.filters
+        self._used: dict[str, Any] = {field: each.any(axis=3) for field, each in filters.items()}
+        taps = [filters[field][used] for field, used in self._used.items()]
+        self._weights = np.vstack(taps, dtype=np.float64)
+        self._directions = _offset_free_directions(bank, self._used)
+        self._pulls = np.zeros((PARTS, *self._weights.shape))
+        self._adam = Adam((self._directions.shape[1], bank.depth))
         self._whitening = self._sizes = np.empty(0)
 
-    def curvature(self, sources: list[NDArray[Any]], roots: NDArray[Any]) -> NDArray[np.float64]:
+    def curvature(self, tile: Tile, roots: NDArray[Any]) -> NDArray[np.float64]:
         """Return X'X of the values under the taps, with each crop multiplied by its `roots`."""
         values: list[NDArray[Any]] = []
-        for source, used in zip(sources, self._used, strict=True):
-            windows = sliding_window_view(source, used.shape[:2], axis=(1, 2))[:, ::4, ::4]
-            windows = windows.transpose(0, 1, 2, 4, 5, 3)
-            middle = 0 if values else windows[:, :, :, len(used) // 2, len(used) // 2]
-            values.append((windows[..., used] - middle) * roots)
-        taps = np.concatenate(values, axis=3).reshape(-1, len(self._weights)).astype(np.float64)
-        return taps.T @ taps
+        for field, used in self._used.items():
+            windows = sliding_window_view(tile[field], used.shape[:2], axis=(1, 2))[:, ::4, ::4]
+            values.append(windows.transpose(0, 1, 2, 4, 5, 3)[..., used] * roots)
+        taps = np.concatenate(values, axis=3).reshape(-1, len(self._weights)) @ self._directions
+        return np.asarray(taps.T @ taps)
 
     def calibrate(self, covariance: NDArray[np.float64]) -> None:
         """Choose the coordinates, once, since Adam's averages live in them."""
         if not self._adam.steps:
-            variances, directions = np.linalg.eigh(covariance)
-            self._whitening = directions / np.sqrt(variances + 1e-5 * variances[-1] + 1e-30)
-            self._sizes = np.sqrt((self._weights * (covariance @ self._weights)).sum(axis=0))
+            variances, axes = np.linalg.eigh(covariance)
+            spreads = np.sqrt(variances + 1e-5 * variances[-1] + 1e-30)
+            self._whitening = self._directions @ axes / spreads
+            weights = self._directions.T @ self._weights
+            self._sizes = np.sqrt((weights * (covariance @ weights)).sum(axis=0))
 
-    def pull_back(self, part: int, sources: list[NDArray[Any]], pull: NDArray[Any]) -> None:
+    def pull_back(self, part: int, tile: Tile, pull: NDArray[Any]) -> None:
         """Note one part's pull on the taps, from its `pull` on the features."""
         results: list[NDArray[Any]] = []
-        for source, used in zip(sources, self._used, strict=True):
-            places = np.array([*np.argwhere(used), (len(used) // 2, len(used) // 2, 0)])
+        for field, used in self._used.items():
+            source, places = tile[field], np.argwhere(used)
             sums = np.zeros((len(places), -(-pull.shape[3] // LANES) * LANES), np.float32)
             pull_filters(source, places @ source.strides[1:] // source.itemsize, pull, sums)
-            results.append(sums[:-1] - (0 if results else sums[-1]))  # Luma is less its middle.
+            results.append(sums)
         self._pulls[part] = np.vstack(results)[:, : pull.shape[3]]
 
-    def step(self, pace: float) -> FilterBank:
-        """Move the taps, and return the new bank."""
+    def step(self, pace: float) -> Filters:
+        """Move the taps, and return the new filters."""
         direction = self._adam.direction(self._whitening.T @ self._pulls.sum(axis=0))
         self._weights += pace * _RATE * self._sizes * (self._whitening @ direction)
-        pieces = np.split(self._weights, [self._used[0].sum()])
-        for filters, used, weights in zip(self._filters, self._used, pieces, strict=False):
-            filters[used] = weights
-        luma, *estimate = (filters.copy() for filters in self._filters)
-        return FilterBank(luma[:, :, 0], *estimate)
+        return self._filters()
+
+    def bank(self) -> Bank:
+        """Return the bank as it now is."""
+        return self._start.of(self._filters())
+
+    def _filters(self) -> Filters:
+        filters, rest = {}, self._weights
+        for field, used in self._used.items():
+            filters[field] = np.zeros((*used.shape, rest.shape[1]), np.float32)
+            filters[field][used], rest = np.split(rest, [used.sum()])
+        return filters
+
+
+class ConvolutionFit(Learner):
+    """The learner of a first layer that is a `Convolution`."""
+
+    def __init__(self, layer: Layer, convolution: Convolution) -> None:
+        self.layer, self.convolution, self.stages = layer, convolution, [convolution]
+        self._filters = FilterFit(convolution.bank)
+
+    def curvature(self, tiles: Tiles, emphasis: NDArray[np.float32]) -> list[NDArray[Any]]:
+        """Return X'X of the values under the taps."""
+        return [self._filters.curvature(tiles[self.convolution], np.sqrt(emphasis))]
+
+    def calibrate(self, sums: Sequence[NDArray[Any]]) -> None:
+        """Choose the coordinates of the filters."""
+        self._filters.calibrate(sums[0])
+
+    def pull_back(self, part: int, tiles: Tiles, error: NDArray[Any], *, onward: bool) -> None:
+        """Note a part's pull on the filters."""
+        self._filters.pull_back(part, tiles[self.convolution], aligned_copy(error))
+
+    def step(self, pace: float, pool: Executor) -> None:
+        """Move the filters."""
+        self.convolution.use(self._filters.step(pace))
+
+    def result(self) -> Layer:
+        """Return the layer as it now is."""
+        return dataclasses.replace(self.layer, bank=self._filters.bank())
+
+
+def _offset_free_directions(bank: Bank, used: dict[str, Any]) -> NDArray[np.float64]:
+    """Return an orthonormal basis ``(taps, n)`` of the filters that ignore the image's offset."""
+    channels = np.concatenate([taps.nonzero()[2] for taps in used.values()])
+    if not bank.offset_channels:
+        return np.eye(len(channels))
+    sums = channels == np.array(bank.offset_channels)[:, None]
+    return np.asarray(null_space(sums.astype(float)), np.float64)
+
+
+def pull_on_field(window: Window, pull: NDArray[Any], tile: Tile) -> NDArray[np.float32]:
+    """Send the pull on the features ``(n, rows, columns, d)`` back to the field under a window."""
+    planes, rows, columns, _ = pull.shape
+    border = window.size - 1
+    field = tile.empty((planes, rows + border, columns + border, window.channels), np.float32)
+    field.fill(0)
+    if not len(window.places):
+        return field
+    transposed = Window(window.values.T[None, None])
+    crop = PatchList.every(1, rows, columns)
+    for plane in range(planes):  # One at a time, so that the pulls on the taps stay in the cache.
+        on_taps = apply_windows([(transposed, pull[plane : plane + 1])], crop, tile)
+        scatter_taps(on_taps.reshape(rows, columns, -1), window.taps(field), field[plane])
+    return field

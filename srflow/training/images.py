@@ -15,9 +15,10 @@ from numpy.typing import NDArray
 from srflow.errors import ImageError, TrainingError
 from srflow.formats import Page, open_image
 from srflow.raster import Raster, describe_array
-from srflow.stages.colour import LUMA_WEIGHTS
+from srflow.stages.colour import YCBCR
 from srflow.stages.holes import fill_holes, find_holes
-from srflow.training.dataset import Example, Progress
+from srflow.training.dataset import Progress
+from srflow.training.example import Example
 
 logger = logging.getLogger(__name__)
 
@@ -78,7 +79,10 @@ def hold_out(examples: Sequence[Example], scale: int) -> tuple[list[Example], li
 def _split(example: Example, row: int, scale: int) -> list[Example]:
     highs = np.split(example.high, [row * scale])
     lows = [None, None] if example.low is None else np.split(example.low, [row])
-    return [Example(high, example.step, low) for high, low in zip(highs, lows, strict=True)]
+    chroma = example.chroma
+    chromas = [None, None] if chroma is None else np.split(chroma, [row * scale], axis=1)
+    parts = zip(highs, lows, chromas, strict=True)
+    return [Example(high, example.step, low, chroma) for high, low, chroma in parts]
 
 
 def _open(image: Image) -> AbstractContextManager[list[Page]]:
@@ -125,20 +129,26 @@ def _examples(
 ) -> Iterator[Example]:
     if min(span.stop - span.start for span in window) * scale < _SMALLEST:
         return
-    highs, step = _luma(sharp, window, scale)
-    lows = _luma(small, window, 1)[0] if small else ()
-    pairs: Iterator[tuple[Any, Any]] = itertools.zip_longest(highs, lows[: len(highs)])
-    for high, low in pairs:
+    highs, chromas, step = _read_planes(sharp, window, scale)
+    lows = _read_planes(small, window, 1)[0] if small else ()
+    parts: Iterator[tuple[Any, Any, Any]] = itertools.zip_longest(
+        highs, lows[: len(highs)], () if small else chromas
+    )
+    for high, low, chroma in parts:
         if not (spread := float(np.ptp(high))):
             continue
         is_deep = stretch and sharp.raster.dtype.itemsize > 1
         black, span = (high.min(), spread) if is_deep else (0, 1)
         low = None if low is None else ((low - black) / span).astype(np.float32)
-        yield Example(((high - black) / span).astype(np.float32), step / span or 2.0**-24, low)
+        chroma = None if chroma is None else (chroma / span).astype(np.float16)
+        high = ((high - black) / span).astype(np.float32)
+        yield Example(high, step / span or 2.0**-24, low, chroma)
 
 
-def _luma(page: Page, window: tuple[slice, ...], zoom: int) -> tuple[NDArray[np.float64], float]:
-    """Return the planes that would be super-resolved, with white at 1, and one level's step."""
+def _read_planes(
+    page: Page, window: tuple[slice, ...], zoom: int
+) -> tuple[NDArray[np.float64], list[NDArray[np.float64]], float]:
+    """Return the luma and other bands with white at 1, any chroma, and one level's step."""
     raster = page.raster
     rows, columns = (slice(span.start * zoom, span.stop * zoom) for span in window)
     pixels = page.pixels[rows, columns].transpose(2, 0, 1)
@@ -146,10 +156,12 @@ def _luma(page: Page, window: tuple[slice, ...], zoom: int) -> tuple[NDArray[np.
     if (holes := find_holes(pixels, raster.nodata, rgb=raster.rgb)).any():
         planes[holes] = 0 if holes.all() else np.median(planes[~holes])
         fill_holes(planes, holes, _SMALLEST)
-    if raster.rgb:
-        planes = np.concatenate([np.tensordot(LUMA_WEIGHTS, planes[:3], 1)[None], planes[3:]])
-    planes = planes[: _planes(raster)]
-    if raster.dtype.kind == "f":
-        return planes, 0
-    limits = np.iinfo(raster.dtype)
-    return (planes - limits.min) / (limits.max - limits.min), 1 / (limits.max - limits.min)
+    step = 0.0
+    if raster.dtype.kind != "f":
+        limits = np.iinfo(raster.dtype)
+        step = 1 / (limits.max - limits.min)
+        planes = (planes - limits.min) * step
+    if not raster.rgb:
+        return planes[: _planes(raster)], [], step
+    colour = np.tensordot(YCBCR, planes[:3], 1)
+    return np.concatenate([colour[:1], planes[3:]])[: _planes(raster)], [colour[1:]], step

@@ -5,7 +5,7 @@ the selection as it is, the image's error is still least squares in all regresso
 step runs the pipeline on fresh crops and sends their error back through it.
 """
 
-import functools
+import dataclasses
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -14,14 +14,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from srflow.engine.pipeline import Pipeline
 from srflow.errors import TrainingError
 from srflow.kernels.buffers import Workspace
 from srflow.methods.method import Method
 from srflow.methods.model import Layer
-from srflow.stages import Gradients, Stage
-from srflow.training.dataset import TrainingSet
-from srflow.training.descent import PARTS, LayerFit, Record, SelectorFit
+from srflow.stages import Convolution
+from srflow.training.dataset import Crops, TrainingSet
+from srflow.training.descent import LayerFit, SelectorFit
+from srflow.training.filters import ConvolutionFit
+from srflow.training.learner import PARTS, Learner, Tiles
 
 _CROPS = 12
 _CROP_SIZE = 44
@@ -36,6 +37,9 @@ _SLOWEST_PACE = 0.01
 #: Errors below this root mean square are mostly rounding, and earn a crop no further weight.
 _ERROR_FLOOR = 1 / 255
 
+#: The eye finds any speck on a flat ground, so there each pixel's absolute error counts as well.
+_FLAT_WEIGHT = 2.0
+
 
 def joint_fit(
     method: Method,
@@ -45,6 +49,7 @@ def joint_fit(
     patches: int = 100_000_000,
     filters: bool = False,
     selector_fit: Callable[[Layer], SelectorFit] | None = None,
+    learner: Callable[[Layer], Learner] | None = None,
     pace: float = 1.0,
 ) -> list[Layer]:
     """Fit the regressors of all layers together, through overlap-add. It gains about 0.3 dB.
@@ -62,6 +67,8 @@ def joint_fit(
         Whether the filters learn too. The selector then sees its features change.
     selector_fit : callable, optional
         Makes a selector that learns too, from a layer.
+    learner : callable, optional
+        Makes the `Learner` of a layer whose stages are of your own, such as a convolution.
     pace : float
         Multiplies all step sizes, which fall to zero over the fit.
 
@@ -69,7 +76,19 @@ def joint_fit(
     -------
     list of Layer
     """
-    start = functools.partial(_JointFit, method, data, filters=filters, selector_fit=selector_fit)
+
+    def standard(layer: Layer) -> Learner:
+        stages = method.stages(dataclasses.replace(layer, integers=False), data.scale)
+        if isinstance(stages[0], Convolution):
+            return ConvolutionFit(layer, stages[0])
+        selector = selector_fit(layer) if selector_fit else None
+        return LayerFit(
+            layer, stages, filters=filters, selector=selector, in_cascade=len(layers) > 1
+        )
+
+    def start(layers: Sequence[Layer]) -> _JointFit:
+        return _JointFit(list(map(learner or standard, layers)), data)
+
     fit, checkpoints = start(layers), deque([layers], maxlen=_CHECKPOINTS)
     steps = max(patches // (PARTS * _CROPS * _CROP_SIZE**2), 1)
     with ThreadPoolExecutor(data.threads) as pool:
@@ -86,23 +105,9 @@ def joint_fit(
 
 
 class _JointFit:
-    def __init__(
-        self,
-        method: Method,
-        data: TrainingSet,
-        layers: Sequence[Layer],
-        *,
-        filters: bool,
-        selector_fit: Callable[[Layer], SelectorFit] | None,
-    ) -> None:
-        self.data = data
-        self.layers: list[LayerFit] = []
-        stages: list[Stage] = [Gradients()]
-        for layer in layers:
-            stages += (own := method.stages(layer, data.scale))
-            selector = selector_fit(layer) if selector_fit else None
-            self.layers.append(LayerFit(layer, own, filters=filters, selector=selector))
-        self._pipeline = Pipeline(stages, source="luma")
+    def __init__(self, learners: Sequence[Learner], data: TrainingSet) -> None:
+        self.learners, self.data = learners, data
+        self._pipeline = data.pipeline([stage for each in learners for stage in each.stages])
         self._idle_workspaces = [Workspace() for _ in range(PARTS)]
         self._steps, self._usual = 0, 0.0
         data.prepare()
@@ -118,50 +123,52 @@ class _JointFit:
         self._usual += (excess - self._usual) / _CHECKPOINT_STEPS / _CHECKPOINTS
         self._steps += 1
         pace *= min(self._steps / _WARM_UP, 1)
-        list(pool.map(functools.partial(self._step_regressors, pace), range(PARTS)))
-        for layer in self.layers:
-            layer.step_features(pace)
-            if len(self.layers) > 1:  # Later layers would amplify the jolt of an unusual crop.
-                layer.restrain()
+        for learner in self.learners:
+            learner.step(pace, pool)
         return True
 
     def result(self) -> list[Layer]:
-        return [layer.result() for layer in self.layers]
+        return [learner.result() for learner in self.learners]
 
     def _calibrate(self, pool: ThreadPoolExecutor) -> None:
         def curvatures(rng: np.random.Generator) -> list[list[NDArray[Any]]]:
-            record, error, _ = self._forward(rng, Workspace())
-            return [layer.curvature(record, _emphasis(error)) for layer in self.layers]
+            tiles, error, _ = self._forward(rng, Workspace())
+            return [learner.curvature(tiles, _emphasis(error)) for learner in self.learners]
 
         parts = pool.map(curvatures, self.data.rng.spawn(PARTS * _CALIBRATION_STEPS))
-        for layer, each in zip(self.layers, zip(*parts, strict=True), strict=True):
-            layer.calibrate([np.mean(terms, axis=0) * PARTS for terms in zip(*each, strict=True)])
+        for learner, each in zip(self.learners, zip(*parts, strict=True), strict=True):
+            learner.calibrate([np.mean(terms, axis=0) * PARTS for terms in zip(*each, strict=True)])
 
     def _pull(self, part: int, rng: np.random.Generator) -> float:
-        """Note a part's pull on every layer. Return the mean log of its error over bicubic's."""
+        """Note a part's pull on every layer. Return the mean log of its error over the input's."""
         workspace = self._idle_workspaces.pop()
-        record, error, missing = self._forward(rng, workspace)
+        tiles, error, crops = self._forward(rng, workspace)
         emphasis = _emphasis(error)
-        pull: NDArray[Any] | None = error * emphasis
-        for layer in reversed(self.layers):
+        pull: NDArray[Any] | None = _with_specks(error * emphasis, error, crops)
+        for place, learner in reversed(list(enumerate(self.learners))):
             if pull is None:
                 raise ValueError("every layer but the first must read the estimate")
-            pull = layer.pull_back(part, record, pull)
+            pull = learner.pull_back(part, tiles, pull, onward=place > 0)
         self._idle_workspaces.append(workspace)
-        return float(np.log(_emphasis(missing) / emphasis).mean())
-
-    def _step_regressors(self, pace: float, part: int) -> None:
-        for layer in self.layers:
-            layer.step_regressors(part, pace)
+        return float(np.log(_emphasis(crops.missing) / emphasis).mean())
 
     def _forward(
         self, rng: np.random.Generator, workspace: Workspace
-    ) -> tuple[Record, NDArray[np.float32], NDArray[np.float32]]:
-        """Return a pass over fresh crops, their error, and bicubic's."""
+    ) -> tuple[Tiles, NDArray[np.float32], Crops]:
+        """Return a pass over fresh crops, their error, and the crops."""
         crops = self.data.crops(_CROPS, _CROP_SIZE, self._pipeline.halo, rng)
-        record, core = Record(crops.low, crops.margin, {}), range(_CROP_SIZE)
-        detail = self._pipeline.run(crops.low, core, core, workspace=workspace, tiles=record.tiles)
-        return record, crops.missing - detail[..., : crops.missing.shape[3]], crops.missing
+        tiles: Tiles = {}
+        core = range(_CROP_SIZE)
+        estimate = self._pipeline.run(crops.low, core, core, workspace=workspace, tiles=tiles)
+        return tiles, crops.error(estimate), crops
+
+
+def _with_specks(pull: NDArray[Any], error: NDArray[np.float32], crops: Crops) -> NDArray[Any]:
+    """Add to the `pull` that of the errors in flat areas. Faint ones count by their squares."""
+    if crops.flat is not None:
+        flat = crops.flat[..., 0]
+        pull[flat] += _FLAT_WEIGHT * np.clip(error[flat] / (3 * _ERROR_FLOOR), -1, 1)
+    return pull
 
 
 def _emphasis(error: NDArray[np.float32]) -> NDArray[np.float32]:

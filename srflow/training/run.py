@@ -15,20 +15,24 @@ from srflow.api import upscale
 from srflow.errors import TrainingError, UsageError
 from srflow.methods import srm
 from srflow.methods.method import Method
-from srflow.methods.model import MODEL_SCALES, Model
+from srflow.methods.model import MODEL_SCALES, Layer, Model
 from srflow.methods.registry import get_method
-from srflow.options import Options
-from srflow.scoring.evaluation import image_files
+from srflow.options import DEFAULT_METHOD, Options
+from srflow.scoring.evaluation import named_images
 from srflow.scoring.metrics import psnr
 from srflow.training import images as reading
-from srflow.training.dataset import Example, Progress, TrainingSet
+from srflow.training.dataset import Progress, TrainingSet
 from srflow.training.degradation import MIXTURES, Mixture, draw, parse_source
+from srflow.training.example import Example
 from srflow.training.settings import resolve_settings
 
 #: A file, a folder or an array, or several of them.
 Images = str | os.PathLike[str] | Iterable[str | os.PathLike[str] | NDArray[Any]]
 
 _FEWEST_PATCHES = 2000
+
+#: A new model is compared with the shipped ones of these methods, as well as of its own.
+_RIVALS = ("jor", "cascade")
 
 
 def train(
@@ -74,7 +78,8 @@ def train(
     Returns
     -------
     Model
-        ``model.training["held_out"]`` has the PSNR of bicubic, the shipped model and the new one.
+        ``model.training["held_out"]`` has the PSNR of ``"bicubic"``, the method's ``"shipped"``
+        model, ``"jor"`` and ``"cascade"`` if they are other methods, and the ``"new"`` one.
     """
     trainer, threads = get_method(method), Options(threads=threads).thread_count
     if scale not in MODEL_SCALES:
@@ -112,12 +117,36 @@ def train(
         "seed": seed,
     }
     kind = source if source in MIXTURES else "clean" if source == "bicubic" else "custom"
-    # Through its file format, so that saving and loading it changes no pixel.
-    model = srm.decode(srm.encode(Model(method, scale, {kind: tuple(layers)}, record)))
+    model = Model(method, scale, {kind: tuple(layers)}, record)
+    if preset != "paper":
+        model = for_everyday_use(model, only_reduced=data.is_only_reduced)
+    model = srm.decode(srm.encode(model))  # So that saving and loading it changes no pixel.
     if not held:
         return model
     scores = _score(trainer, model, held, mixture, threads)
     return dataclasses.replace(model, training={**model.training, "held_out": scores})
+
+
+def for_everyday_use(model: Model, *, only_reduced: bool) -> Model:
+    """Give a model integer products and, if it undoes `only_reduced` images, all that suits those.
+
+    Such a model enlarges colour too, skips flat patches, and has a restorer clean its input. One
+    that has learnt noise, compression or a real device must see its images as they are.
+    """
+    method = get_method(model.method)
+
+    def faster(layer: Layer) -> Layer:
+        if layer.stored_regressors is None:
+            return layer
+        threshold = layer.threshold or method.threshold * only_reduced
+        return dataclasses.replace(layer, threshold=threshold, integers=True)
+
+    layers = {kind: tuple(map(faster, each)) for kind, each in model.layers.items()}
+    if not only_reduced:
+        return dataclasses.replace(model, layers=layers)
+    colours = None if method.needs_range else method.colours  # Chroma has no black and white.
+    restorer = method.name if method.has_restorer else DEFAULT_METHOD
+    return dataclasses.replace(model, layers=layers, colours=colours, restorer=restorer)
 
 
 def _list(images: Images) -> list[tuple[Path | int, reading.Image]]:
@@ -125,9 +154,7 @@ def _list(images: Images) -> list[tuple[Path | int, reading.Image]]:
     listed: list[tuple[Path | int, reading.Image]] = []
     for item in [images] if isinstance(images, str | os.PathLike | np.ndarray) else images:
         if isinstance(item, str | os.PathLike):
-            folder = Path(item) if Path(item).is_dir() else Path(item).parent
-            files = image_files(Path(item))
-            listed += [(file.relative_to(folder).with_suffix(""), file) for file in files]
+            listed += named_images(Path(item))
         else:
             listed.append((len(listed), np.asarray(item)))
     return listed
@@ -151,10 +178,11 @@ def _pairs(
 def _score(
     method: Method, model: Model, held: Sequence[Example], mixture: Mixture, threads: int
 ) -> dict[str, float]:
-    """Return the mean PSNR of bicubic, any shipped model and the new one, on the same inputs."""
+    """Return the mean PSNR of bicubic, the shipped models and the new one, on the same inputs."""
     rivals: dict[str, dict[str, Any]] = {"bicubic": {"method": "bicubic"}}
     if method.shipped_scales:
         rivals["shipped"] = {"method": method.name}
+    rivals |= {name: {"method": name} for name in _RIVALS if name != method.name}
     rivals["new"] = {"model": model}
     rng, scale, table = np.random.default_rng(0), model.scale, []
     for example in held:

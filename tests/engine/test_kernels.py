@@ -11,7 +11,7 @@ from engine import reference
 from srflow import FilterBank, PluginError, Tile, stages
 from srflow.engine.planes import apply, resize
 from srflow.kernels.filling import UNKNOWN, favour_opaque, fill
-from srflow.stages.regressors import Rounded
+from srflow.stages.regressors import Quantised
 from srflow_jor.hashing import AxisTree
 
 sides = st.integers(1, 40)
@@ -72,7 +72,7 @@ def test_projection_is_the_mean_of_overlapping_predictions(rng, height, width, c
 
 
 def test_regressors_from_a_file_stay_int8_and_give_the_same_bits(rng):
-    rounded = Rounded.of(normal(rng, 6, 5, 81))
+    rounded = Quantised.of(normal(rng, 6, 5, 81))
     small, floats = stages.Projection(rounded), stages.Projection(rounded.floats())
     fields = {"features": normal(rng, 1, 9, 9, 5), "choices": rng.integers(5, size=(1, 9, 9, 1))}
     tile = Tile(fields, range(7), range(7))

@@ -1,0 +1,55 @@
+"""Choose the models that lead to a scale."""
+
+import dataclasses
+import itertools
+import math
+
+from srflow.errors import ModelError, UsageError
+from srflow.methods.method import Method
+from srflow.methods.model import Model
+from srflow.methods.own_model import method_name, own_model
+from srflow.methods.registry import get_method, method_names
+from srflow.options import DEFAULT_METHOD, Options
+
+
+@dataclasses.dataclass(frozen=True)
+class Passes:
+    """A method, the models that it applies one after the other, and what may restore the input.
+
+    Attributes
+    ----------
+    method : Method
+    models : tuple of Model
+    restorer : str
+        The name of the method whose restorer serves, should the image need one.
+    """
+
+    method: Method
+    models: tuple[Model, ...]
+    restorer: str
+
+
+def plan_passes(options: Options, scale: float) -> Passes:
+    """Return the fewest passes that reach `scale`, and of those the ones that overshoot least."""
+    model = own_model(options)
+    if model and model.scale == 1:
+        raise ModelError("this model is a restorer, which only a method can bring")
+    for name in (model.method, model.restorer) if model else ():
+        if name and name not in method_names():
+            raise ModelError(f"the model needs the method {name!r}; install its plugin")
+    method = get_method(method_name(options))
+    restorer = method.name if method.has_restorer else DEFAULT_METHOD
+    if not method.needs_model:
+        return Passes(method, (), restorer)
+    available = (model.scale,) if model else method.shipped_scales[::-1]
+    if not available:
+        raise UsageError(
+            f"the method {method.name!r} ships no model; make one with `srflow train` "
+            "and pass it with --model"
+        )
+    for count in itertools.count():
+        chains = itertools.combinations_with_replacement(available, count)
+        if enough := [chain for chain in chains if math.prod(chain) >= scale]:
+            break
+    models = tuple(model or method.shipped(step) for step in min(enough, key=math.prod))
+    return Passes(method, models, (models and models[0].restorer) or restorer)

@@ -1,0 +1,39 @@
+"""Load and compile ahead of need: no file should wait for that, or be blamed for it."""
+
+import dataclasses
+import functools
+import itertools
+
+import numpy as np
+
+from srflow.engine.upscaler import upscale_pixels
+from srflow.kernels.compiler import has_compiled
+from srflow.options import Options
+from srflow.raster import describe_array
+
+
+def warm_up(options: Options) -> None:
+    """Load the model and the kernels that these options use."""
+    _upscale(np.zeros((8, 8, 3), np.uint8), dataclasses.replace(options, width=None, height=None))
+    finish_compiling()
+
+
+def finish_compiling() -> None:
+    """If this process had to compile, do so for all ordinary 8-bit work, and spare later ones."""
+    if has_compiled():
+        _compile_ordinary_work()
+
+
+@functools.cache
+def _compile_ordinary_work() -> None:
+    noise = np.random.default_rng(0).integers(90, 160, (48, 48, 4), np.uint8)
+    artwork = (noise > 125).repeat(8, 0).repeat(8, 1)[:64, :64] * np.uint8(200)
+    for bands, scale, tile in itertools.product((1, 2, 3, 4), (2, 2.5), (16, None)):
+        _upscale(artwork[..., :bands], Options(scale=scale, tile=tile, threads=1))
+    for bands, method in itertools.product((1, 3), ("jor", "cascade")):
+        _upscale(noise[..., :bands], Options(method=method, source="jpeg-low", denoise=0.5))
+        _upscale(noise[..., :bands], Options(method=method, source="clean"))
+
+
+def _upscale(pixels: np.ndarray, options: Options) -> None:
+    upscale_pixels(describe_array(pixels.shape, pixels.dtype), pixels, options)

@@ -1,0 +1,78 @@
+"""Find the patches that are worth a regressor."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from srflow.kernels import simd
+from srflow.kernels.compiler import lean_kernel
+
+
+@lean_kernel
+def measure_activity(
+    across: NDArray[np.float32],
+    down: NDArray[np.float32],
+    gains: NDArray[np.float32],
+    ring: NDArray[np.float32],
+    activity: NDArray[np.float32],
+) -> None:
+    """Set ``activity`` to the sum over 3 x 3 pixels of ``(gain * laplacian) ** 2``.
+
+    Parameters
+    ----------
+    across, down : (planes, rows + 4, columns + 4) float32, with contiguous rows
+        Each pixel's difference to its right and to its lower neighbour.
+    gains : (at least planes,) float32
+    ring : (4, columns + 2) float32
+        Scratch space.
+    activity : (planes, rows, columns) float32
+    """
+    planes, rows, columns = activity.shape
+    sums = simd.line(ring, (3,), columns + 2)
+    for plane in range(planes):
+        gain = gains[plane]
+        for y in range(rows + 2):
+            left, right = (
+                simd.line(across, (plane, y + 1), 0),
+                simd.line(across, (plane, y + 1, 1), 0),
+            )
+            above, below = simd.line(down, (plane, y, 1), 0), simd.line(down, (plane, y + 1, 1), 0)
+            squares = simd.line(ring, (y % 3,), 0)
+            for x in range(columns + 2):
+                laplacian = gain * ((right[x] - left[x]) + (below[x] - above[x]))
+                squares[x] = laplacian * laplacian
+            if y < 2:
+                continue
+            first, second = simd.line(ring, ((y + 1) % 3,), 0), simd.line(ring, ((y + 2) % 3,), 0)
+            for x in range(columns + 2):
+                sums[x] = first[x] + second[x] + squares[x]
+            target = simd.line(activity, (plane, y - 2), 0)
+            for x in range(columns):
+                target[x] = sums[x] + sums[x + 1] + sums[x + 2]
+
+
+@lean_kernel
+def list_above(
+    activity: NDArray[np.float32],
+    threshold: np.float32,
+    starts: NDArray[np.int64],
+    columns: NDArray[np.int32],
+) -> None:
+    """List, row by row, the columns where ``activity > threshold``.
+
+    Parameters
+    ----------
+    activity : (planes, rows, width) float32, with contiguous rows
+    threshold : float32
+    starts : (planes * rows + 1,) int64
+        Receives where each row's list starts, and where the last one ends.
+    columns : (activity.size,) int32
+    """
+    planes, rows, width = activity.shape
+    count = np.uint64(0)
+    for row in range(planes * rows):
+        starts[row] = count
+        values = simd.line(activity, (row // rows, row % rows), width)
+        for x in range(width):  # Without a branch, which the processor could not predict.
+            columns[count] = x
+            count += np.uint64(values[x] > threshold)
+    starts[planes * rows] = count

@@ -1,0 +1,88 @@
+"""Into and out of the five interleaved channels that a restorer works on."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from srflow.kernels import simd
+from srflow.kernels.compiler import lean_kernel
+
+#: Y, Cb and Cr, then the noise level of Y, and that of Cb and Cr.
+CHANNELS = 5
+
+_LEAST_VARIANCE = 0.04
+_LIMIT = 1e9  # In noise levels. It keeps the sums of a far outlier finite.
+
+
+@lean_kernel
+def interleave(
+    bands: NDArray[Any],
+    matrix: NDArray[Any],
+    offset: Any,
+    chroma: float,
+    growth: float,
+    noisy: NDArray[np.float32],
+) -> None:
+    """Set Y, Cb and Cr to ``matrix @ (bands - offset)``, and the levels by Y.
+
+    Parameters
+    ----------
+    bands : (1 or 3, rows, columns) float, with contiguous rows
+        A single band stands for all three.
+    matrix : (3, 3) float
+    offset : float
+    chroma, growth : float
+        As in `Noise`.
+    noisy : (rows, columns, 5) float32, C-contiguous
+    """
+    count, rows, columns = bands.shape
+    slope, ratio, one = np.float32(growth), np.float32(chroma), np.float32(1)
+    for y in range(rows):
+        red, green = simd.line(bands, (0, y), 0), simd.line(bands, (count // 2, y), 0)
+        blue, target = simd.line(bands, (count - 1, y), 0), simd.line(noisy, (y,), 0)
+        for x in range(columns):
+            r, g, b = red[x] - offset, green[x] - offset, blue[x] - offset
+            luma = _weighted(matrix[0, 0], matrix[0, 1], matrix[0, 2], r, g, b)
+            level = np.sqrt(max(one + slope * luma, np.float32(_LEAST_VARIANCE)))
+            at = x * CHANNELS
+            target[at] = luma
+            target[at + 1] = _weighted(matrix[1, 0], matrix[1, 1], matrix[1, 2], r, g, b)
+            target[at + 2] = _weighted(matrix[2, 0], matrix[2, 1], matrix[2, 2], r, g, b)
+            target[at + 3], target[at + 4] = level, level * ratio
+
+
+@lean_kernel
+def _weighted(red: Any, green: Any, blue: Any, r: Any, g: Any, b: Any) -> np.float32:
+    value = np.float32(red * r + green * g + blue * b)
+    return min(max(value, np.float32(-_LIMIT)), np.float32(_LIMIT))
+
+
+@lean_kernel
+def removed(
+    noisy: NDArray[np.float32],
+    restored: NDArray[np.float32],
+    matrix: NDArray[Any],
+    bands: NDArray[Any],
+) -> None:
+    """Set ``bands = matrix @ (noisy - restored)``, of their Y, Cb and Cr.
+
+    Parameters
+    ----------
+    noisy, restored : (rows, columns, 5) float32, with contiguous rows
+    matrix : (1 or 3, 3) float
+    bands : (1 or 3, rows, columns) float
+    """
+    count, rows, columns = bands.shape
+    for y in range(rows):
+        before, after = simd.line(noisy, (y,), 0), simd.line(restored, (y,), 0)
+        for band in range(count):
+            target = simd.line(bands, (band, y), 0)
+            of_luma, of_blue, of_red = matrix[band, 0], matrix[band, 1], matrix[band, 2]
+            for x in range(columns):
+                at = x * CHANNELS
+                target[x] = (
+                    of_luma * (before[at] - after[at])
+                    + of_blue * (before[at + 1] - after[at + 1])
+                    + of_red * (before[at + 2] - after[at + 2])
+                )

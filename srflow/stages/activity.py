@@ -1,0 +1,72 @@
+"""Tell the patches that need a regressor from those that bicubic serves as well."""
+
+import functools
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from srflow.kernels.activity import list_above, measure_activity
+from srflow.stages.base import Stage, Tile, with_contiguous_rows
+
+
+class Activity(Stage):
+    """Measure the mean square, over each patch, of the pixels less the mean of their 4 neighbours.
+
+    The unit is the contrast of the patch's plane, so the measure ignores the image's gain.
+    """
+
+    reads = {"gradients": 2}
+    writes = "activity"
+
+    def __call__(self, tile: Tile) -> NDArray[np.float32]:
+        """Return ``(planes, rows, columns)``."""
+        gradients = tile["gradients"]
+        across, down = (with_contiguous_rows(gradients[..., axis], np.float32) for axis in (0, 1))
+        activity = tile.empty((len(across), len(tile.rows), len(tile.columns)), np.float32)
+        gains = _gains(tile.measures.contrasts, len(across))
+        ring = tile.empty((4, len(tile.columns) + 2), np.float32)
+        measure_activity(across, down, gains, ring, activity)
+        return activity
+
+
+@functools.lru_cache(maxsize=64)
+def _gains(contrasts: tuple[float, ...], planes: int) -> NDArray[np.float32]:
+    # The Laplacian is 4 times the difference from the mean, and 9 of its squares are summed.
+    return np.asarray(1 / (4 * 3 * np.resize(contrasts, planes).clip(1e-30, 1e30)), np.float32)
+
+
+class PatchList(NamedTuple):
+    """Some of a grid of patches, listed row by row.
+
+    Attributes
+    ----------
+    planes, rows, width : int
+        The shape of the grid.
+    starts : (planes * rows + 1,) int64
+        Where each row's part of `columns` starts.
+    columns : (n,) int32
+    """
+
+    planes: int
+    rows: int
+    width: int
+    starts: NDArray[np.int64]
+    columns: NDArray[np.int32]
+
+    @staticmethod
+    @functools.lru_cache(maxsize=32)
+    def every(planes: int, rows: int, width: int) -> "PatchList":
+        """List all patches."""
+        columns = np.tile(np.arange(width, dtype=np.int32), planes * rows)
+        return PatchList(planes, rows, width, np.arange(planes * rows + 1) * width, columns)
+
+    @staticmethod
+    def above(activity: NDArray[Any], threshold: float, tile: Tile) -> "PatchList":
+        """List the patches whose `activity` passes the square of `threshold`."""
+        planes, rows, width = activity.shape
+        starts = tile.empty((planes * rows + 1,), np.int64)
+        columns = tile.empty((activity.size,), np.int32)
+        activity = with_contiguous_rows(activity, np.float32)
+        list_above(activity, np.float32(threshold**2), starts, columns)
+        return PatchList(planes, rows, width, starts, columns[: starts[-1]])

@@ -1,0 +1,54 @@
+"""What is measured once for a whole image, and holds in each of its tiles."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Noise:
+    """The noise in some bands of an image, as a restorer is told it. Values are the image's own.
+
+    Attributes
+    ----------
+    band : int
+        The band, or the first of red, green and blue.
+    rgb : bool
+    level : float
+        The standard deviation in the luma, where that is `offset`. It is above 0.
+    chroma : float
+        That in Cb and Cr, as a multiple of the luma's.
+    offset : float
+        A typical value of the luma.
+    growth : float
+        The variance grows by this share for each `level` that the luma rises, as photon noise does.
+    sigma : float
+        The standard deviation in each band, which is what users are told.
+    """
+
+    band: int
+    rgb: bool
+    level: float
+    chroma: float = 0.0
+    offset: float = 0.0
+    growth: float = 0.0
+    sigma: float = 0.0
+
+
+@dataclass(frozen=True)
+class Measures:
+    """All that a stage may know of the whole image.
+
+    Attributes
+    ----------
+    contrasts : tuple of float
+        The usual distance from dark to light in each plane of ``luma``. One may stand for all.
+    jpeg, noise : tuple of Noise
+        What compression and what a sensor have left, in the bands where that matters.
+    """
+
+    contrasts: tuple[float, ...] = (1.0,)
+    jpeg: tuple[Noise, ...] = ()
+    noise: tuple[Noise, ...] = ()
+
+
+#: For clean planes from 0 to 1, as in training.
+UNMEASURED = Measures()

@@ -1,0 +1,99 @@
+"""The stages around a restorer's layers, which find an image's noise or its JPEG artefacts."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from srflow.kernels.restoration import CHANNELS, interleave, removed
+from srflow.stages.base import Stage, Tile, with_contiguous_rows
+from srflow.stages.colour import YCBCR
+from srflow.stages.measures import Noise
+
+#: The names of a restorer's layers, and of the attributes of `Measures` that they go by.
+DamageKind = Literal["jpeg", "noise"]
+
+_TO_RGB = np.linalg.inv(YCBCR)
+_OF_GREY = np.diag([1.0, 0, 0])
+
+
+class DescribeDamage(Stage):
+    """Give each damaged group of bands as Y, Cb, Cr and their noise, in units of its noise level.
+
+    Red, green and blue are one group. Any other band is a group of its own, without colour.
+    """
+
+    reads = {"image": 0}
+    writes = "noisy"
+
+    def __init__(self, kind: DamageKind) -> None:
+        self.kind = kind
+
+    def __call__(self, tile: Tile) -> NDArray[np.float32]:
+        """Return ``(groups, rows, columns, 5)``."""
+        image = with_contiguous_rows(tile["image"])
+        groups: Sequence[Noise] = getattr(tile.measures, self.kind)
+        noisy = tile.empty((len(groups), *image.shape[1:], CHANNELS), np.float32)
+        for noise, target in zip(groups, noisy, strict=True):
+            matrix = ((YCBCR if noise.rgb else _OF_GREY) / noise.level).astype(image.dtype)
+            offset = image.dtype.type(noise.offset)
+            interleave(_bands(image, noise), matrix, offset, noise.chroma, noise.growth, target)
+        return noisy
+
+
+class StartRestoring(Stage):
+    """Take the noisy image as the first estimate of the clean one."""
+
+    reads = {"noisy": 0}
+    writes = "restored"
+
+    def __call__(self, tile: Tile) -> NDArray[Any]:
+        """Return ``(groups, rows, columns, 5)``, without a copy."""
+        return tile["noisy"]
+
+
+class ExtractDamage(Stage):
+    """Turn what the layers took out back into the image's own bands and units."""
+
+    reads = {"image": 0, "noisy": 0, "restored": 0}
+    writes = "damage"
+
+    def __init__(self, kind: DamageKind) -> None:
+        self.kind = kind
+
+    def __call__(self, tile: Tile) -> NDArray[Any]:
+        """Return ``(bands, rows, columns)``, which is zero in the undamaged bands."""
+        image, noisy, restored = tile["image"], tile["noisy"], tile["restored"]
+        damage = tile.empty(image.shape, image.dtype)
+        damage.fill(0)
+        for group, noise in enumerate(getattr(tile.measures, self.kind)):
+            matrix = ((_TO_RGB if noise.rgb else _OF_GREY) * noise.level).astype(image.dtype)
+            removed(noisy[group], restored[group], matrix, _bands(damage, noise))
+        return damage
+
+
+class AddDamage(Stage):
+    """Add a multiple of the damage to the image: -1 removes it.
+
+    Parameters
+    ----------
+    factor : float
+    writes : str
+    """
+
+    reads = {"image": 0, "damage": 0}
+
+    def __init__(self, factor: float, *, writes: str = "image") -> None:
+        self.factor, self.writes = factor, writes
+
+    def __call__(self, tile: Tile) -> NDArray[Any]:
+        """Return ``(bands, rows, columns)``."""
+        image = tile["image"]
+        result = np.multiply(tile["damage"], self.factor, out=tile.empty(image.shape, image.dtype))
+        result += image
+        return np.asarray(result)
+
+
+def _bands(image: NDArray[Any], noise: Noise) -> NDArray[Any]:
+    return image[noise.band : noise.band + (3 if noise.rgb else 1)]

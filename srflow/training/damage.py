@@ -1,0 +1,57 @@
+"""What a restorer learns to undo: compression and noise, each with the levels that describe it.
+
+Each function takes ``(rows, columns, 3)`` float32 RGB from 0 to 1, and whether it is grey. It
+returns the damaged image, and the levels of its luma and chroma, which broadcast to its pixels.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.ndimage import gaussian_filter
+
+from srflow.probe.compression import coarseness_of_quality, jpeg_levels
+from srflow.stages.colour import YCBCR
+from srflow.training.degradation import through_jpeg
+
+Damaged = tuple[NDArray[np.float32], tuple[Any, Any]]
+Damage = Callable[[NDArray[np.float32], bool, np.random.Generator], Damaged]
+
+_QUALITIES = (20, 30, 45, 60, 80, 92, 96)  # Each span between two of these is equally likely.
+_FULL_CHROMA_SHARE, _RESAVED_SHARE = 0.17, 0.06
+_NOISE_SPAN = 2 / 255, 20 / 255
+
+
+def compress(image: NDArray[np.float32], grey: bool, rng: np.random.Generator) -> Damaged:
+    """Save as a JPEG, mostly with halved chroma, and now and then once more at a finer quality."""
+    quality = round(
+        np.interp(rng.uniform(0, len(_QUALITIES) - 1), range(len(_QUALITIES)), _QUALITIES)
+    )
+    halved = rng.random() > _FULL_CHROMA_SHARE
+    qualities = [quality, *([int(rng.integers(88, 97))] if rng.random() < _RESAVED_SHARE else [])]
+    for each in qualities:
+        image = through_jpeg(image, each, halved=halved)
+    luma, chroma = jpeg_levels(coarseness_of_quality(min(qualities)), halved=halved)
+    return image, (luma / 255, 0 if grey else chroma / 255)
+
+
+def add_noise(image: NDArray[np.float32], grey: bool, rng: np.random.Generator) -> Damaged:
+    """Add a sensor's noise or a film's grain: white or soft, even or growing with the light."""
+    kind, softness, photons = rng.random(3)
+    noise = rng.standard_normal(image.shape, np.float32)
+    if softness < 0.15:
+        sigma = rng.uniform(0.35, 0.6)
+        noise = gaussian_filter(noise, (sigma, sigma, 0))
+    colourful = 0 if grey or kind < 0.1 else rng.random() if kind < 0.25 else 1
+    noise = colourful * noise + (1 - colourful) * noise[..., :1]
+    strength = np.exp(rng.uniform(*np.log(_NOISE_SPAN))) / noise.std()
+    spread = strength * (np.sqrt(2 * image + 0.05) if photons < 0.2 else np.ones((1, 1, 3)))
+    noisy = np.rint((image + noise * spread).clip(0, 1) * 255) / 255
+    luma, *chroma = (noise.reshape(-1, 3) @ YCBCR.T).std(axis=0)
+    told = spread.mean(axis=2) * rng.lognormal(0, 0.06)  # An estimate is never exact.
+    return noisy.astype(np.float32), (luma * told, np.mean(chroma) * told)
+
+
+#: By the names of a restorer's layers.
+DAMAGES: dict[str, Damage] = {"jpeg": compress, "noise": add_noise}
