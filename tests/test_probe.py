@@ -13,8 +13,10 @@ from PIL import Image, ImageDraw, ImageFont
 from scipy.ndimage import gaussian_filter
 from skimage import data
 
+import srflow.probe
 from srflow.engine.planes import resize
-from srflow.options import SOURCE_KINDS
+from srflow.engine.upscaler import Upscaler
+from srflow.options import SOURCE_KINDS, Options
 from srflow.probe import Probe, network
 from srflow.probe.sample import Sample
 from srflow.raster import describe_array
@@ -25,9 +27,13 @@ PHOTOS = {name: getattr(data, name)() for name in ("astronaut", "camera", "coffe
 OTHERS = {name: getattr(data, name)() for name in ("brick", "chelsea", "coins", "grass", "gravel")}
 
 
-def source(pixels, **described):
+def probe(pixels, **described):
     raster = dataclasses.replace(describe_array(pixels.shape, pixels.dtype), **described)
-    return Probe(raster, pixels.reshape(raster.shape)).source()
+    return Probe(raster, pixels.reshape(raster.shape))
+
+
+def source(pixels, **described):
+    return probe(pixels, **described).source()
 
 
 def reduced(photo, how="BICUBIC", scale=3):
@@ -111,9 +117,61 @@ def test_a_table_need_not_be_a_multiple_of_the_standard_one(step, kind):
     assert source(pixels, jpeg_table=table) == source(pixels) == kind
 
 
-def test_a_coarse_table_decides_without_pixels():
-    raster = describe_array((4000, 6000, 3), np.dtype("u1"))
-    assert Probe(dataclasses.replace(raster, jpeg_table=(16,) * 64), None).source() == "jpeg-low"
+@pytest.mark.parametrize("table", [True, False])
+def test_a_jpeg_that_was_saved_twice_gets_its_coarser_steps(table):
+    once, _ = through_jpeg(reduced(PHOTOS["astronaut"], scale=2), quality=35)
+    twice, fine = through_jpeg(once, quality=90)
+    [first], [second] = (
+        probe(once).artefacts("auto"),
+        probe(twice, jpeg_table=fine * table or None).artefacts("auto"),
+    )
+    assert second.level == pytest.approx(first.level, rel=0.1)
+
+
+def test_halved_chroma_is_told_from_full_and_from_none():
+    small = reduced(PHOTOS["astronaut"], scale=2)
+    versions = small, small, np.dstack([small[..., 1]] * 3)
+    decoded = (
+        through_jpeg(each, quality=95, subsampling=s)[0]
+        for each, s in zip(versions, (2, 0, 2), strict=True)
+    )
+    halved, full, none = (probe(pixels).artefacts("auto")[0].chroma for pixels in decoded)
+    assert halved > 2 * full > none == 0
+
+
+@pytest.mark.parametrize("sigma", [6, 12])
+@pytest.mark.parametrize(("gain", "offset"), [(1, 0), (1e-30, 0), (3, 1e9)])
+def test_noise_is_measured_in_the_images_own_units(rng, sigma, gain, offset):
+    for photo in PHOTOS.values():
+        small = reduced(photo, scale=2)
+        [noise] = probe((small + rng.normal(0, sigma, small.shape)) * gain + offset).noise(
+            certain=False
+        )
+        assert noise.sigma / gain == pytest.approx(sigma, rel=0.15)
+
+
+def test_photon_noise_grows_with_the_light(rng):
+    [noise] = probe(rng.poisson(reduced(PHOTOS["camera"], scale=2) * 4.0)).noise(certain=False)
+    assert noise.level**2 == pytest.approx(noise.offset, rel=0.25)
+    assert noise.growth * noise.level == pytest.approx(1, abs=0.3)
+
+
+def test_textures_are_not_taken_for_noise():
+    assert [
+        name
+        for name, photo in (PHOTOS | OTHERS).items()
+        if probe(reduced(photo)).noise(certain=False)
+    ] == []
+
+
+@pytest.mark.parametrize("grain", [0, 1.5])
+def test_a_scan_whose_top_is_blank_is_judged_by_its_content(known, rng, grain, monkeypatch):
+    kind, pixels = known
+    monkeypatch.setattr(srflow.probe, "_MOST_PIXELS", 256 * pixels.shape[1])
+    blank = np.rint(rng.normal(240, grain, (512, *pixels.shape[1:]))).astype(np.uint8)
+    tall = probe(np.vstack([blank, pixels]))
+    assert tall.source() == kind
+    assert tall.contrasts()[0] > 60
 
 
 def test_a_fine_jpeg_of_an_aliased_picture_is_aliased():
@@ -191,6 +249,8 @@ def test_any_pixels_get_a_kind_and_stay_unchanged(tile, repeats):
     pixels = np.tile(tile, repeats if np.prod(repeats) < 2000 else 1)
     pixels.flags.writeable = False
     assert source(pixels) in SOURCE_KINDS
+    measured = Upscaler(probe(pixels).raster, pixels, Options(denoise=1))
+    assert measured.noise is None or measured.noise > 0
 
 
 def test_the_probe_needs_neither_scipy_nor_a_compiled_kernel():

@@ -130,7 +130,7 @@ class EverydayRecipe:
         )
 
 
-_RARER_KINDS = ("sharp", "aliased", "soft")
+_RARER_TUNINGS = {"sharp": Tuning(0.012), "aliased": Tuning(0.012), "soft": Tuning(0.003)}
 
 #: Clean images are the most common, so they get the largest models.
 RECIPES = {
@@ -140,15 +140,13 @@ RECIPES = {
             {"clean": {"regressors": 1024, "patches": 400_000_000, "threshold": 0}}
             | {
                 kind: {"regressors": 384, "patches": 50_000_000, "threshold": 0}
-                for kind in _RARER_KINDS
+                for kind in _RARER_TUNINGS
             },
             artwork=16,
         ),
         tunings={
-            "clean": Tuning((0.028,), patches=120_000_000, pace=0.5, linear=True),
-            "sharp": Tuning((0.012,)),
-            "aliased": Tuning((0.012,)),
-            "soft": Tuning((0.003,)),
+            "clean": Tuning(0.032, patches=100_000_000),
+            **_RARER_TUNINGS,
         },
         restorer={
             "jpeg": {"regressors": 1024, "features": 16, "patches": 150_000_000},
@@ -167,10 +165,8 @@ RECIPES = {
             artwork=16,
         ),
         tunings={
-            "clean": Tuning((0.012, 0.02, 0.028, 0.028), patches=30_000_000, pace=0.3),
-            "sharp": Tuning((0.008,) * 3),
-            "aliased": Tuning((0.008,) * 3),
-            "soft": Tuning((0.003,) * 3),
+            "clean": Tuning(0.032, patches=40_000_000),
+            **_RARER_TUNINGS,
         },
         restorer={
             "jpeg": {"layers": 5, "regressors": 512, "patches": 300_000_000},

@@ -1,15 +1,15 @@
 """A recipe's second step: thresholds, a fit on colour and artwork, and layers for pixel art."""
 
 import dataclasses
-import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from srflow import FilterBank, Layer, Method
+from srflow import FilterBank, Layer, Method, Stage
 from srflow.engine.planes import crop_to_multiple
-from srflow.training import TrainingSet, joint_fit
+from srflow.training import Crops, Patches, TrainingSet, joint_fit
 from srflow.training.dataset import Progress
 from srflow.training.degradation import Degradation
 from srflow.training.example import Example
@@ -18,7 +18,7 @@ from srflow_jor.linear import linear_layer, refining
 from srflow_jor.training import train_layers
 from srflow_models.artwork import hard_edged
 
-_SETTLING_PATCHES = 6_000_000
+_SAMPLES = 200_000
 _HARD_PICTURES, _HARD_SIDE = 120, 96
 
 
@@ -28,36 +28,42 @@ class Tuning:
 
     Attributes
     ----------
-    thresholds : tuple of float
-        One for each layer.
+    threshold : float
+        For all of them.
     patches, pace
-        Of a further `joint_fit`, if any.
-    linear : bool
-        Whether to put a linear layer before a single layer.
+        If given, a linear layer goes first, and all are fitted again by `joint_fit`.
     """
 
-    thresholds: tuple[float, ...]
+    threshold: float
     patches: int = 0
-    pace: float = 1.0
-    linear: bool = False
+    pace: float = 0.2
 
     def apply(self, method: Method, start: Sequence[Layer], data: TrainingSet) -> list[Layer]:
         """Return the tuned layers."""
-        pairs = zip(start, self.thresholds, strict=True)
-        layers = [dataclasses.replace(layer, threshold=threshold) for layer, threshold in pairs]
-        fit = functools.partial(joint_fit, method, data=data)
-        if self.linear:
-            [layer] = layers
-            assert isinstance(layer.bank, FilterBank)
-            refined = dataclasses.replace(layer, bank=refining(layer.bank, data.scale))
-            linear = linear_layer(data, layer.threshold)
-            # The regressors give up the linear layer's share before their filters may move.
-            layers = [linear, fit([linear, refined], patches=_SETTLING_PATCHES)[1]]
+        first, *rest = (dataclasses.replace(layer, threshold=self.threshold) for layer in start)
         if not self.patches:
-            return layers
-        return fit(
-            layers, patches=self.patches, pace=self.pace, filters=True, selector_fit=LearningTree
-        )
+            return [first, *rest]
+        linear = linear_layer(data, self.threshold)
+        layers = [linear, _after(method.stages(linear, data.scale), first, data), *rest]
+        settings: dict[str, Any] = {"patches": self.patches, "pace": self.pace}
+        return joint_fit(method, layers, data, filters=True, selector_fit=LearningTree, **settings)
+
+
+def _after(linear: Sequence[Stage], layer: Layer, data: TrainingSet) -> Layer:
+    """Return a first layer that leaves to the `linear` stages what they already predict."""
+    bank, regressors = layer.bank, layer.regressors
+    assert isinstance(bank, FilterBank)
+    assert regressors is not None
+
+    def predicted(crops: Crops) -> Patches:
+        whole, rest = crops.patches(bank), crops.patches(bank, after=linear)
+        return Patches(whole.features, whole.targets - rest.targets)
+
+    patches = Patches.join(data.map_crops(predicted, _SAMPLES, len(bank.luma)))
+    share, *_ = np.linalg.lstsq(patches.features, patches.targets)
+    return dataclasses.replace(
+        layer, bank=refining(bank, data.scale), regressors=regressors - share
+    )
 
 
 def hard_edged_layers(
@@ -72,4 +78,4 @@ def hard_edged_layers(
         low = Degradation("box").apply(high[None], scale, photograph.step, rng)[0]
         examples.append(Example(high, low=low))
     data = TrainingSet(examples, scale, {Degradation(): 1}, threads=threads, progress=progress)
-    return train_layers(method, data, count=2, regressors=128, features=16, patches=15_000_000)
+    return train_layers(method, data, count=2, regressors=128, features=16, patches=40_000_000)

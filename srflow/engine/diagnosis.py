@@ -5,11 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from srflow.engine.passes import Passes
-from srflow.errors import UsageError
+from srflow.errors import ModelError, UsageError
+from srflow.methods.registry import get_method
 from srflow.options import Options
 from srflow.probe import Probe
 from srflow.probe.compression import KINDS as JPEG_KINDS
 from srflow.stages.measures import Measures
+
+#: Artwork is flat nearly everywhere, so its faint patches cost little, and their specks would show.
+_ARTWORK_CONTRAST = 1 / 4
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,8 @@ def check_source(passes: Passes, source: str) -> None:
 def diagnose(probe: Probe, passes: Passes, options: Options) -> Diagnosis:
     """Ask the probe what these passes need to know, and no more."""
     check_source(passes, options.source)
+    if not get_method(passes.restorer).has_restorer:
+        raise ModelError(f"the method {passes.restorer!r} has no restorer")
     named, denoises = options.source, options.denoise > 0
     model = passes.models[0] if passes.models else None
     kinds = list(model.layers) if model else ["clean"]
@@ -67,9 +73,17 @@ def diagnose(probe: Probe, passes: Passes, options: Options) -> Diagnosis:
         choices = (probe.variety(kind), kind) if restores else (kind,)
         layers_kind = next((each for each in choices if each in kinds), kinds[0])
 
-        artwork = bool(model and model.restorer and not (jpeg or noise) and probe.is_artwork())
-        contrasts = [gain]
+        contrasts, flat = [1.0], [False]
         if model and any(layer.threshold for each in model.layers.values() for layer in each):
-            contrasts = [gain * each for each in probe.contrasts()]
-            contrasts[:1] *= 3 if probe.raster.rgb and model.colours else 1
-    return Diagnosis(kind, layers_kind, gain, artwork, Measures(tuple(contrasts), jpeg, noise))
+            contrasts = probe.contrasts()
+            flat = (
+                probe.artwork()
+                if model.restorer and not (jpeg or noise)
+                else [False] * len(contrasts)
+            )
+            if probe.raster.rgb and model.colours:  # The three planes of colour go by the luma.
+                contrasts, flat = contrasts[:1] * 2 + contrasts, flat[:1] * 2 + flat
+    artwork = tuple(np.flatnonzero(flat).tolist())
+    contrasts = (gain * np.where(flat, _ARTWORK_CONTRAST, 1) * contrasts).tolist()
+    measures = Measures(tuple(contrasts), artwork, jpeg, noise)
+    return Diagnosis(kind, layers_kind, gain, bool(artwork), measures)

@@ -4,6 +4,7 @@ They are the first rows that are not blank, since a file that streams offers tho
 are judged the same way.
 """
 
+import itertools
 import math
 from typing import Any
 
@@ -20,7 +21,7 @@ from srflow.stages.measures import Noise
 _MOST_PIXELS = 8 << 20
 _MOST_BYTES = 32 << 20
 _FEWEST_ROWS = 32
-_LATER_STRIPS = 15
+_LATER_STRIPS, _JOINED_STRIPS = 15, 4
 _ALIGNMENT = 16  # Strips start on JPEG's grid.
 
 #: A coarse JPEG that shows no lattice is given this coarseness, since the guess may be wrong.
@@ -31,11 +32,11 @@ _SAFE_MAGNITUDES = 2.0**-20, 2.0**30
 
 
 def probed_rows(raster: Raster) -> list[slice]:
-    """Return the strips that the probe may read, in order: each only if all before are blank."""
+    """Return the strips that the probe may read, in order: more than the first if that is blank."""
     height, width, bands = raster.shape
     budget = min(_MOST_PIXELS, _MOST_BYTES // (bands * raster.dtype.itemsize))
     first = min(height, max(budget // width, _FEWEST_ROWS))
-    rows, rest = max(first // 4, _FEWEST_ROWS), height - first
+    rows, rest = max(first // _JOINED_STRIPS // _FEWEST_ROWS, 1) * _FEWEST_ROWS, height - first
     count = min(math.ceil(rest / rows), _LATER_STRIPS)
     tops = ((first + rest * i // count) // _ALIGNMENT * _ALIGNMENT for i in range(count))
     return [slice(0, first), *(slice(top, min(top + rows, height)) for top in tops)]
@@ -53,14 +54,18 @@ class Probe:
 
     @property
     def head(self) -> NDArray[Any]:
-        """The first of `probed_rows` that is not blank, else the last: ``(rows, width, bands)``."""
+        """The first rows or, if they are blank, the first later ones that are not."""
         if self._head is None:
-            *others, last = probed_rows(self.raster)
-            for rows in others:
-                self._head, self._bands = self._read(rows), {}
-                if not all(self._band(band).is_blank() for band in self._planes):
-                    return self._head
-            self._head, self._bands = self._read(last), {}
+            first, *later = probed_rows(self.raster)
+            self._head = self._read(first)
+            if later and self._is_blank():
+                strips = map(self._read, later)
+                for strip in strips:
+                    self._head, self._bands = strip, {}
+                    if not self._is_blank():  # What lies below holds more of the subject.
+                        more = itertools.islice(strips, _JOINED_STRIPS - 1)
+                        self._head, self._bands = np.concatenate([strip, *more]), {}
+                        break
         return self._head
 
     def source(self, *, noisy: bool = False) -> str:
@@ -99,9 +104,9 @@ class Probe:
         found = (self._band(band).noise(certain=certain) for band in self._data_planes)
         return tuple(filter(None, found))
 
-    def is_artwork(self) -> bool:
-        """Tell whether even its busiest parts have much ground of exactly one shade."""
-        return self._band(0).is_artwork()
+    def artwork(self) -> list[bool]:
+        """Tell of each plane whether even its busiest parts have much ground of one shade."""
+        return [self._band(band).is_artwork() for band in self._planes]
 
     def contrasts(self) -> list[float]:
         """Return the contrast of each plane."""
@@ -147,6 +152,9 @@ class Probe:
     def _data_planes(self) -> list[int]:
         return self._planes[:-1] if self.raster.alpha else self._planes
 
+    def _is_blank(self) -> bool:
+        return all(self._band(band).is_blank() for band in self._planes)
+
     def _read(self, rows: slice) -> NDArray[Any]:
         return np.asarray(self._pixels[rows, 0 : self.raster.width])
 
@@ -159,9 +167,9 @@ class Probe:
 
     def _judged_edges(self) -> str:
         if self._by_edges is None:
-            edges = self._band(0).sample.edges()
+            edges = self._band(0).edges()
             if len(edges.windows) < FEWEST_WINDOWS:  # A logo's shape may be its alpha.
-                edges = self._band(self._planes[-1]).sample.edges()
+                edges = self._band(self._planes[-1]).edges()
             self._by_edges = judge_edges(edges)
         return self._by_edges
 

@@ -1,5 +1,6 @@
 """What the probe finds in one band, or in red, green and blue together."""
 
+import dataclasses
 import math
 from typing import Any
 
@@ -10,13 +11,15 @@ from srflow.probe import compression
 from srflow.probe.blocks import Blocks
 from srflow.probe.contrast import contrast, value_range
 from srflow.probe.noise import measure_noise
-from srflow.probe.sample import Sample
+from srflow.probe.sample import Edges, Sample
 from srflow.raster import Raster
 from srflow.stages.measures import Noise
 
 #: An area is blank if its range is under this many times its typical step from pixel to pixel.
 _BLANK_RANGE = 8
 _FLAT_SHARE = 0.25
+_FEW = 24  # Pixels a side.
+_COLOURFUL = 6  # In a photograph, no colour varies this many times as much as the luma.
 
 
 class BandProbe:
@@ -42,6 +45,19 @@ class BandProbe:
         self.range = value_range(self.sample.luma)
         self._blocks: Blocks | None = None
         self._coarseness: float | None = None
+
+    def edges(self) -> Edges:
+        """Return the edges of the luma, or of one colour if the luma hardly shows them."""
+        if self._rgb:
+            rows, columns, _ = self._pixels.shape
+            few = self._pixels[:: rows // _FEW + 1, :: columns // _FEW + 1]
+            luma = self.sample.luma_of(few)
+            seen = ~np.isnan(luma)
+            spreads = np.ptp(few[seen, :3].astype(float), axis=0) if seen.any() else np.zeros(3)
+            if spreads.any() and spreads.max() > _COLOURFUL * np.ptp(luma[seen]):
+                bands = dataclasses.replace(self._raster, rgb=False)
+                return Sample(bands, self._pixels, int(spreads.argmax())).edges()
+        return self.sample.edges()
 
     def is_blank(self) -> bool:
         """Tell whether it shows nothing but an even ground and its noise."""

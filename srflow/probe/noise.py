@@ -29,7 +29,7 @@ _MOST_EQUAL = 0.3  # The share of equal neighbours, above which a block is artwo
 _GROWING = 1.5  # If the variance grows less than this from dark to light, it counts as even.
 
 #: Fainter noise, as a share of the image's range, does no harm when it is sharpened.
-_HARMLESS = 0.011
+_HARMLESS = 0.015
 
 
 class _Floor(NamedTuple):

@@ -13,13 +13,14 @@ from srflow.stages.features import Window, apply_windows
 from srflow.stages.resample import CUBIC
 
 _REACH = 4  # Further than this from any edge, no layer adds detail.
-_EQUAL = 1 / 2000  # Of the contrast. It allows for rounding errors, and is far below one level.
+_EQUAL = 1 / 500  # Of the contrast. It allows for rounding errors, and is far below one level.
 
 
 class KeepFlat(Stage):
     """Between four equal pixels that are part of 3 x 3 equal ones, give the output their value.
 
     Two equal rows are not enough: a thin line that lies between them is stronger than they are.
+    Only the planes in `Measures.artwork` are treated.
     """
 
     reads = {"detail": 0, "gradients": _REACH}
@@ -35,7 +36,15 @@ class KeepFlat(Stage):
     def __call__(self, tile: Tile) -> NDArray[np.float32]:
         """Return ``(planes, rows, columns, channels)``, in the memory of ``detail``."""
         gradients, detail = tile["gradients"], np.require(tile["detail"], np.float32, "W")
-        tolerance = np.resize(tile.measures.contrasts, len(gradients))[:, None, None] * _EQUAL
+        contrasts = np.resize(tile.measures.contrasts, len(detail))
+        for plane in (plane for plane in tile.measures.artwork if plane < len(detail)):
+            own = slice(plane, plane + 1)
+            self._keep(gradients[own], contrasts[plane] * _EQUAL, detail[own], tile)
+        return detail
+
+    def _keep(
+        self, gradients: NDArray[Any], tolerance: float, detail: NDArray[Any], tile: Tile
+    ) -> None:
         across, down = (np.abs(gradients[..., axis]) <= np.float32(tolerance) for axis in (0, 1))
         # A cell lies between four pixels.
         cells = across[:, :-1, :-1] & across[:, 1:, :-1] & down[:, :-1, :-1]
@@ -45,7 +54,6 @@ class KeepFlat(Stage):
         pixels = PatchList.above(wanted, 0, tile)
         values = apply_windows([(self._undo_bicubic, trim(gradients, _REACH - 2))], pixels, tile)
         replace_phases(values, pixels.starts, pixels.columns, kept, self.scale, detail)
-        return detail
 
 
 def _all_of_four(mask: NDArray[Any], step: int = 1) -> NDArray[Any]:

@@ -41,11 +41,14 @@ class Measures:
     ----------
     contrasts : tuple of float
         The usual distance from dark to light in each plane of ``luma``. One may stand for all.
+    artwork : tuple of int
+        The planes of ``luma`` that have grounds of exactly one shade.
     jpeg, noise : tuple of Noise
         What compression and what a sensor have left, in the bands where that matters.
     """
 
     contrasts: tuple[float, ...] = (1.0,)
+    artwork: tuple[int, ...] = ()
     jpeg: tuple[Noise, ...] = ()
     noise: tuple[Noise, ...] = ()
 

@@ -76,8 +76,6 @@ class Crops:
     low : (n, rows + 2 * margin, columns + 2 * margin) float32
     missing : (n, rows, columns, scale ** 2) float32
     margin : int
-    flat : (n, rows, columns, 1) bool, optional
-        Where the sharp image is of one shade for a pixel around, as in artwork.
     """
 
     #: The field that `low` is, and the stages that lead from it to the first layer.
@@ -87,13 +85,12 @@ class Crops:
     low: NDArray[np.float32]
     missing: NDArray[np.float32]
     margin: int
-    flat: NDArray[np.bool_] | None = None
 
     @staticmethod
     def of(low: NDArray[Any], high: NDArray[Any], scale: int, margin: int = 0) -> "Crops":
         """Pair small planes, which have a margin, with sharp ones, which have none."""
         enlarged = apply([Bicubic(scale)], low, source="image", margin=margin)
-        return Crops(low, to_blocks(high - enlarged, scale), margin, _flat(high, scale))
+        return Crops(low, to_blocks(high - enlarged, scale), margin)
 
     def run(self, stages: Sequence[Stage]) -> NDArray[Any]:
         """Return the last stage's field, ``(n, rows, columns, ...)``."""
@@ -254,18 +251,6 @@ class TrainingSet:
         # Between equal chances and chances by area: a large image is more data, but one subject.
         shares = np.sqrt([example.high.size for example in examples])
         return examples, shares / shares.sum()
-
-
-def _flat(high: NDArray[Any], scale: int) -> NDArray[np.bool_]:
-    """Return the small pixels whose middles are of the same shade as those of all 8 neighbours."""
-    middles = high[:, scale // 2 :: scale, scale // 2 :: scale]
-    around = np.pad(middles, ((0, 0), (1, 1), (1, 1)), "edge")
-    flat = np.ones(middles.shape, bool)
-    for y, x in np.ndindex(3, 3):
-        flat &= (
-            np.abs(around[:, y : y + middles.shape[1], x : x + middles.shape[2]] - middles) < 1e-4
-        )
-    return flat[..., None]
 
 
 def _one_plane(planes: Sequence[NDArray[Any]], rng: np.random.Generator) -> NDArray[np.float32]:

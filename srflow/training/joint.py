@@ -37,9 +37,6 @@ _SLOWEST_PACE = 0.01
 #: Errors below this root mean square are mostly rounding, and earn a crop no further weight.
 _ERROR_FLOOR = 1 / 255
 
-#: The eye finds any speck on a flat ground, so there each pixel's absolute error counts as well.
-_FLAT_WEIGHT = 2.0
-
 
 def joint_fit(
     method: Method,
@@ -144,7 +141,7 @@ class _JointFit:
         workspace = self._idle_workspaces.pop()
         tiles, error, crops = self._forward(rng, workspace)
         emphasis = _emphasis(error)
-        pull: NDArray[Any] | None = _with_specks(error * emphasis, error, crops)
+        pull: NDArray[Any] | None = error * emphasis
         for place, learner in reversed(list(enumerate(self.learners))):
             if pull is None:
                 raise ValueError("every layer but the first must read the estimate")
@@ -161,14 +158,6 @@ class _JointFit:
         core = range(_CROP_SIZE)
         estimate = self._pipeline.run(crops.low, core, core, workspace=workspace, tiles=tiles)
         return tiles, crops.error(estimate), crops
-
-
-def _with_specks(pull: NDArray[Any], error: NDArray[np.float32], crops: Crops) -> NDArray[Any]:
-    """Add to the `pull` that of the errors in flat areas. Faint ones count by their squares."""
-    if crops.flat is not None:
-        flat = crops.flat[..., 0]
-        pull[flat] += _FLAT_WEIGHT * np.clip(error[flat] / (3 * _ERROR_FLOOR), -1, 1)
-    return pull
 
 
 def _emphasis(error: NDArray[np.float32]) -> NDArray[np.float32]:

@@ -45,6 +45,13 @@ def overlap_add(features, choices, regressors):
     return total[:, 2:-2, 2:-2] / 9
 
 
+def activity(luma):
+    """The luma has a margin of 2."""
+    around = luma[:, :-2, 1:-1] + luma[:, 2:, 1:-1] + luma[:, 1:-1, :-2] + luma[:, 1:-1, 2:]
+    squares = (luma[:, 1:-1, 1:-1] - around / 4) ** 2
+    return sliding_window_view(squares, (3, 3), axis=(1, 2)).mean(axis=(3, 4))
+
+
 def descend(features, axes, votes):
     nodes = np.zeros(len(features), int)
     while nodes[0] < len(axes):

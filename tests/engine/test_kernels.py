@@ -9,8 +9,11 @@ from hypothesis import strategies as st
 
 from engine import reference
 from srflow import FilterBank, PluginError, Tile, stages
-from srflow.engine.planes import apply, resize
+from srflow.engine.pipeline import Pipeline
+from srflow.engine.planes import apply, cut, resize
 from srflow.kernels.filling import UNKNOWN, favour_opaque, fill
+from srflow.stages.colour import YCBCR
+from srflow.stages.measures import Measures, Noise
 from srflow.stages.regressors import Quantised
 from srflow_jor.hashing import AxisTree
 
@@ -71,15 +74,87 @@ def test_projection_is_the_mean_of_overlapping_predictions(rng, height, width, c
     np.testing.assert_allclose(result, expected, atol=1e-5)
 
 
-def test_regressors_from_a_file_stay_int8_and_give_the_same_bits(rng):
-    rounded = Quantised.of(normal(rng, 6, 5, 81))
-    small, floats = stages.Projection(rounded), stages.Projection(rounded.floats())
-    fields = {"features": normal(rng, 1, 9, 9, 5), "choices": rng.integers(5, size=(1, 9, 9, 1))}
-    tile = Tile(fields, range(7), range(7))
-    assert (small.weights.dtype, floats.weights.dtype) == (np.int8, np.float32)
-    np.testing.assert_array_equal(small(tile), floats(tile))
-    small.hold_floats()
-    np.testing.assert_array_equal(small.weights, floats.weights)
+@given(seeds, sides, st.sampled_from([4, 5, 9]), st.integers(1, 2), st.sampled_from([5, 16, 30]))
+def test_integer_products_are_as_precise_at_any_contrast(rng, width, channels, k, depth):
+    regressors = Quantised.of(normal(rng, 6, depth, 9 * channels) * normal(rng, 6, depth, 1))
+    contrasts = np.float32([1e-20, 0, 1, 1e15])[:, None, None, None]
+    features = normal(rng, 4, 7, width + 2, depth) * contrasts
+    choices = rng.integers(6, size=(4, 7, width + 2, k), dtype=np.int32)
+    tile = Tile({"features": features, "choices": choices}, range(5), range(width))
+    result = stages.Projection(regressors, integers=True)(tile)
+    expected = reference.overlap_add(features, choices, regressors.floats())
+    assert (np.abs(result - expected) <= 1e-3 * contrasts).all()
+
+
+@given(seeds, sides, sides)
+def test_activity_is_the_mean_squared_laplacian_in_units_of_contrast(rng, height, width):
+    luma, measures = normal(rng, 2, height + 6, width + 6), Measures(contrasts=(2.0, 0.1))
+    pipeline = Pipeline([stages.Gradients(), stages.Activity()], source="luma")
+    result = pipeline.run(luma, range(height), range(width), measures=measures)
+    expected = reference.activity(luma[:, 1:-1, 1:-1]) / np.square([2.0, 0.1])[:, None, None]
+    np.testing.assert_allclose(result, expected, rtol=1e-3)
+
+
+@given(seeds, sides, sides, st.sampled_from([0, 1.1, 99]), st.booleans())
+def test_fused_layers_skip_what_separate_stages_set_to_zero(rng, height, width, threshold, exact):
+    layers = [stages.Convolution(FilterBank(normal(rng, 3, 3, 4)))]
+    for size in (1, 3):
+        layers += [
+            stages.Features(
+                FilterBank(normal(rng, 5, 5, 16), normal(rng, size, size, 4, 16)), threshold
+            ),
+            stages.Selection(AxisTree(normal(rng, 1, 8, 16), np.arange(8, dtype=np.int32)), 8),
+            stages.Projection(normal(rng, 8, 16, 36), refines=True, integers=not exact),
+        ]
+    chain = [stages.Gradients(), stages.Activity(), *layers]
+    results = []
+    for pipeline in (Pipeline(chain, source="luma", fuse=fuse) for fuse in (True, False)):
+        luma = normal(np.random.default_rng(0), 2, height + 20, width + 20)
+        rows, columns = (
+            slice(s.start + 10, s.stop + 10) for s in pipeline.needs(range(height), range(width))
+        )
+        results.append(pipeline.run(luma[:, rows, columns], range(height), range(width)))
+    np.testing.assert_array_equal(*results)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_damage_is_described_in_noise_levels_and_found_in_the_images_units(rng, dtype):
+    image = (100 + 10 * normal(rng, 5, 6, 37)).astype(dtype)
+    noises = Noise(0, True, 2.0, chroma=0.5, offset=100, growth=0.01), Noise(4, False, 4.0)
+    tile = Tile({"image": image}, range(6), range(37), measures=Measures(noise=noises))
+    noisy = stages.DescribeDamage("noise")(tile)
+    colour = np.tensordot(image[:3] - 100, YCBCR, (0, 1)) / 2
+    level = np.sqrt(1 + 0.01 * colour[..., :1])
+    np.testing.assert_allclose(noisy[0], np.dstack([colour, level, level / 2]), atol=1e-5)
+    np.testing.assert_allclose(
+        noisy[1], np.dstack([image[4] / 4, *np.ones((4, 6, 37))]) * [1, 0, 0, 1, 0]
+    )
+    tile.fields = {"image": image, "noisy": noisy, "restored": np.zeros_like(noisy)}
+    expected = [*(image[:3] - 100), np.zeros((6, 37)), image[4]]
+    np.testing.assert_allclose(stages.ExtractDamage("noise")(tile), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("scale", [2, 3, 4])
+def test_a_flat_ground_is_kept_between_its_pixels_and_a_thin_line_is_not(rng, scale):
+    luma = np.zeros((1, 20, 20), np.float32)
+    luma[:, :, 8:10], luma[:, :, 10:] = 0.5, 1
+
+    class Specks(stages.Stage):
+        reads, writes = {"luma": 0}, "detail"
+
+        def __call__(self, tile):
+            return np.full((*tile["luma"].shape, scale**2), 0.25, np.float32)
+
+    pipeline = Pipeline([stages.Gradients(), Specks(), stages.KeepFlat(scale)], source="luma")
+    padded = cut(luma, *pipeline.needs(range(20), range(20)))
+    detail = pipeline.run(padded, range(20), range(20), measures=Measures(artwork=(0,)))
+    row = (stages.to_blocks(reference.resize(luma[0], scale)[None], scale) + detail)[
+        0, 9, :, :scale
+    ]
+    row, places = row.ravel(), (np.arange(20 * scale) + 0.5) / scale - 0.5
+    np.testing.assert_allclose(row[(places > 5) & (places < 7)], 0, atol=1e-6)
+    np.testing.assert_allclose(row[(places > 10) & (places < 12)], 1, atol=1e-6)
+    assert (detail[0, :, 8:10] == 0.25).all()
 
 
 @pytest.mark.parametrize("choice", [-1, 3, 2**31 - 1])
@@ -104,6 +179,8 @@ def test_the_hash_follows_the_strongest_axis(rng, count, levels, depth):
     chosen = AxisTree(axes, votes).select(features)
     np.testing.assert_array_equal(chosen[:, 0], reference.descend(features, axes, votes))
     np.testing.assert_array_equal(AxisTree(axes, votes).select(-4 * features), chosen)
+    rounded = AxisTree(axes, votes, integers=True).select(features * np.float32(1e-12))
+    assert np.count_nonzero(rounded != chosen) <= 1 + count // 100
 
 
 @pytest.mark.parametrize("dtype", ["u1", "i2", ">u2", "f2", "i8"])
@@ -135,6 +212,15 @@ def test_colour_merge_adds_the_lumas_detail_to_each_colour(rng, scale):
     tile = Tile(fields, range(1, 5 * scale), range(1, 300 * scale - 1))
     result = stages.ColourMerge(scale, rgb=True, gain=2)(tile)
     np.testing.assert_allclose(result, image + sharp[[0, 0, 0, 1], 1:, 1:-1] / 2, atol=1e-6)
+
+
+def test_colour_merge_undoes_any_mixing_of_colour_split(rng):
+    mixing = {"rgb": True, "gain": 2, "colours": tuple(map(tuple, rng.random((3, 3)) + np.eye(3)))}
+    sharp = normal(rng, 4, 10, 600)
+    planes = stages.ColourSplit(**mixing)(Tile({"image": sharp}, range(10), range(600)))
+    fields = {"enlarged": np.zeros_like(sharp), "detail": stages.to_blocks(planes, 2)}
+    result = stages.ColourMerge(2, **mixing)(Tile(fields, range(10), range(600)))
+    np.testing.assert_allclose(result, sharp, atol=1e-5)
 
 
 @pytest.mark.parametrize(

@@ -18,6 +18,8 @@ from srflow.scoring.metrics import psnr
 from srflow.testing import sample_image
 
 VERSION_1 = Path(__file__).with_name("format-v1.srm")
+VERSION_2 = Path(__file__).with_name("format-v2.srm")
+VERSION_2_RESTORER = Path(__file__).with_name("format-v2-restorer.srm")
 
 
 def altered(change):
@@ -44,10 +46,41 @@ def test_format_1_opens_whole():
     )
 
 
-def test_saving_what_was_loaded_changes_no_byte(tmp_path):
-    srflow.load_model(VERSION_1).save(tmp_path / "copy.srm")
-    assert (tmp_path / "copy.srm").read_bytes() == VERSION_1.read_bytes()
+def test_format_1_gives_the_pictures_that_it_gave(face):
+    with np.load(Path(__file__).with_name("format-v1-output.npz")) as frozen:
+        result = srflow.upscale(face[:32, :32], model=VERSION_1)
+        assert psnr(frozen["output"], result) > 70
+
+
+def test_format_1_saved_again_changes_no_pixel(tmp_path, face):
+    srflow.load_model(VERSION_1).save(copy := tmp_path / "copy.srm")
+    np.testing.assert_array_equal(*(srflow.upscale(face, model=each) for each in (copy, VERSION_1)))
+
+
+def test_format_2_opens_whole():
+    model, restorer = srflow.load_model(VERSION_2), srflow.load_model(VERSION_2_RESTORER)
+    linear, layer = model.layers["clean"]
+    assert (linear.regressors, layer.threshold, layer.integers) == (None, 0.025, True)
+    assert (model.restorer, model.colours[0]) == ("jor", (0.299, 0.587, 0.114))
+    assert [list(each.bank.filters) for each in restorer.layers["noise"]] == [
+        ["restored"],
+        ["restored", "noisy"],
+    ]
+    truth = sample_image(99).astype(float)
+    result = srflow.upscale(resize(truth, 0.5), model=model, source="clean")
+    assert psnr(truth, result) == pytest.approx(37.20, abs=0.05)
+
+
+@pytest.mark.parametrize("path", [VERSION_2, VERSION_2_RESTORER], ids=["model", "restorer"])
+def test_saving_what_was_loaded_changes_no_byte(tmp_path, path):
+    srflow.load_model(path).save(tmp_path / "copy.srm")
+    assert (tmp_path / "copy.srm").read_bytes() == path.read_bytes()
     assert [path.name for path in tmp_path.iterdir()] == ["copy.srm"]
+
+
+def test_a_restorer_is_no_model_to_enlarge_with(face):
+    with pytest.raises(srflow.ModelError, match="restorer"):
+        srflow.upscale(face, model=VERSION_2_RESTORER)
 
 
 @given(st.data())
@@ -66,12 +99,17 @@ def test_any_flipped_bit_or_cut_is_refused(data):
     [
         (b"", "not an srflow model"),
         (b"\x89PNG\r\n" * 9, "not an srflow model"),
-        (msgpack.packb("srflow model") + b"\x02", "newer format 2; upgrade srflow"),
+        (msgpack.packb("srflow model") + b"\x03", "newer format 3; upgrade srflow"),
         (altered(lambda body, _: body.update(scale=3)), "too small for x3"),
         (altered(lambda body, _: body.update(scale=99)), "2, 3 or 4"),
         (altered(lambda body, _: body.update(layers={})), "at least one layer"),
         (altered(lambda body, _: body.update(method="lost")), "'lost'; install its plugin"),
         (altered(lambda body, _: body["layers"]["clean"].pop(0)), "does not fit the estimate"),
+        (altered(lambda body, _: body.update(restorer="lost")), "'lost'; install its plugin"),
+        (altered(lambda body, _: body.update(restorer="anr")), "'anr' has no restorer"),
+        (altered(lambda body, _: body.update(scale=1)), "does not fit the scale 1"),
+        (altered(lambda body, _: body.update(colours=[[1, 1, 1]] * 3)), "invertible"),
+        (altered(lambda _, layer: layer.update(threshold=-1)), "threshold"),
         (altered(lambda _, layer: layer.pop("steps")), "damaged"),
         (altered(lambda _, layer: layer.update(steps=array(np.ones((1, 1))))), "for each row"),
         (altered(lambda _, layer: layer["luma"].update(dtype="|O")), "damaged"),

@@ -9,7 +9,7 @@ from scipy.ndimage import uniform_filter
 
 import srflow
 from srflow.engine.pipeline import Pipeline
-from srflow.engine.simplify import join_sweeps
+from srflow.engine.simplify import fused
 from srflow.kernels.buffers import Workspace
 from srflow.stages import Bicubic, ColourMerge, Quantise, ToFloat, trim
 
@@ -98,7 +98,7 @@ def test_sharing_a_sweep_changes_no_bit(face, own_registry, before, dtype):
 
 def test_only_stages_that_feed_each_other_share_a_sweep():
     def sweeps(*stages):
-        return [len(getattr(step, "stages", ())) for step in join_sweeps(stages)]
+        return [len(getattr(step, "stages", ())) for step in fused(stages)]
 
     class Dither(Quantise):
         def __call__(self, tile):
@@ -107,8 +107,8 @@ def test_only_stages_that_feed_each_other_share_a_sweep():
     enlarge, merge, quantise = Bicubic(2), ColourMerge(2), Quantise("u1")
     assert sweeps(ToFloat(), enlarge, merge, quantise) == [0, 3]
     assert sweeps(enlarge, merge, Bicubic(Fraction(3, 4), writes="image"), quantise) == [2, 2]
-    assert sweeps(enlarge, merge, quantise, Blur(1, reads="enlarged")) == [1, 2, 0]
-    assert sweeps(enlarge, quantise) == [1, 1]
+    assert sweeps(enlarge, merge, quantise, Blur(1, reads="enlarged")) == [0, 2, 0]
+    assert sweeps(enlarge, quantise) == [0, 0]
     assert sweeps(enlarge, merge, Dither("u1")) == [2, 0]
 
 

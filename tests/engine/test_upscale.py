@@ -15,6 +15,7 @@ from engine import reference
 from srflow.engine.planes import resize
 from srflow.engine.upscaler import Upscaler
 from srflow.options import SOURCE_KINDS
+from srflow.probe import Probe
 from srflow.raster import describe_array
 from srflow.scoring.metrics import psnr
 
@@ -31,6 +32,8 @@ BEST = ["jor", "cascade"]
     edges=st.sampled_from(["mirror", "wrap"]),
     tile=st.integers(4, 30),
     threads=st.integers(1, 3),
+    source=st.sampled_from(["auto", "jpeg-low"]),
+    denoise=st.sampled_from([0, 0.5]),
 )
 def test_tiling_changes_no_bit(height, width, bands, tile, threads, **options):
     image = np.dstack([PHOTO / 255, PHOTO[..., 0] > 120])[:height, :width, :bands]
@@ -55,15 +58,20 @@ def test_strips_and_windows_are_parts_of_the_whole(scale):
 
 
 def test_the_whole_pipeline_is_its_equations():
-    image = PHOTO[:30, :40].astype(float)
-    [layer] = srflow.get_method("jor").shipped(3).layers["clean"]
-    luma = np.pad(image @ [0.299, 0.587, 0.114], 4, "symmetric")
-    features = reference.features(luma[None], layer.bank)
-    choices = reference.descend(features.reshape(32 * 42, -1), **layer.arrays)
-    detail = reference.overlap_add(features, choices.reshape(1, 32, 42, 1), layer.regressors)
-    detail = detail.reshape(30, 40, 3, 3).swapaxes(1, 2).reshape(90, 120)
-    expected = np.dstack([reference.resize(image[..., i], 3) + detail for i in range(3)])
-    assert psnr(expected, srflow.upscale(image, 3, source="clean")) > 80
+    image, model = PHOTO[:30, :40].astype(float), srflow.get_method("jor").shipped(3)
+    linear, layer = model.layers["clean"]
+    planes = np.pad(np.tensordot(model.colours, image, (1, 2)), [(0,), (4,), (4,)], "symmetric")
+    [contrast] = Probe(describe_array(image.shape, image.dtype), image).contrasts()
+    active = reference.activity(planes[:, 1:-1, 1:-1]) > (layer.threshold * contrast) ** 2
+    assert 0.05 < active.mean() < 0.95
+    features = reference.features(planes, layer.bank) * active[..., None]
+    choices = reference.descend(features.reshape(3 * 32 * 42, -1), **layer.arrays)
+    detail = reference.overlap_add(features, choices.reshape(3, 32, 42, 1), layer.regressors)
+    detail += reference.features(planes[:, 2:-2, 2:-2], linear.bank)
+    detail = detail.reshape(3, 30, 40, 3, 3).swapaxes(2, 3).reshape(3, 90, 120)
+    expected = np.dstack([reference.resize(image[..., i], 3) for i in range(3)])
+    expected += np.tensordot(detail, np.linalg.inv(model.colours), (0, 1))
+    assert psnr(expected, srflow.upscale(image, 3, source="clean")) > 70
 
 
 @pytest.mark.parametrize(
@@ -173,6 +181,7 @@ def test_any_memory_layout_works_and_stays_unchanged():
         (PHOTO, {"scale": 2, "width": 320}, "not both"),
         (PHOTO, {"method": "magic"}, "choose from .*jor"),
         (PHOTO, {"source": "fax"}, "one of auto"),
+        (PHOTO, {"denoise": 2}, "from 0 to 1"),
         (PHOTO, {"tile": 0}, "at least 1"),
         (PHOTO > 0, {}, "integers or floats"),
         (PHOTO[:0], {}, "shape"),

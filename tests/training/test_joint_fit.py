@@ -3,16 +3,30 @@
 import numpy as np
 import pytest
 import skimage.data
+from scipy.ndimage import uniform_filter
 
 import srflow
 from engine import reference
 from srflow.kernels import adjoints
-from srflow.stages import Projection
+from srflow.stages import Projection, trim
+from srflow.stages.activity import PatchList
+from srflow.stages.features import Window
 from srflow.stages.regressors import from_registers, in_registers
-from srflow.training import TrainingSet, fit_regressors, gradient_bank, joint_fit
-from srflow.training.dataset import Example
+from srflow.training import (
+    PARTS,
+    Adam,
+    Learner,
+    TrainingSet,
+    fit_regressors,
+    gradient_bank,
+    joint_fit,
+)
+from srflow.training.example import Example
 from srflow.training.degradation import parse_source
-from srflow.training.descent import convolve
+from srflow.training.filters import pull_on_field
+from srflow.training.damage import DAMAGES
+from srflow.training.images import load_examples
+from srflow.training.restoration import RestorationSet
 from srflow_jor.banks import principal_bank
 from srflow_jor.borders import LearningTree
 from srflow_jor.layers import start_layer
@@ -45,12 +59,12 @@ def test_the_projections_adjoints_keep_inner_products(rng, channels, k):
     regressors, features = normal(rng, 5, 16, 9 * channels), normal(rng, 2, 12, 19, 16)
     choices = rng.integers(5, size=(2, 12, 19, k), dtype=np.int32)
     projection = Projection(regressors)
-    residual, error = projection.canvas(2, 12, 19, TILE)
-    error[...] = normal(rng, *error.shape)
-    patches = residual, *projection.sort(choices, 16, TILE), 21 * channels
+    grid, error = PatchList.every(2, 12, 19), normal(rng, 2, 10, 17, channels)
+    residual = projection.canvas(grid, TILE, error)
+    patches = residual, *projection.sort(grid, choices.reshape(-1, k), 16, residual, TILE)[:2]
     on_weights, on_features = np.empty_like(projection.weights), np.zeros_like(features)
     adjoints.pull_regressors(features, *patches, on_weights)
-    adjoints.pull_features(projection.weights, projection.share(choices), *patches, on_features)
+    adjoints.pull_features(projection.weights, projection.share(k), *patches, on_features)
 
     other = normal(rng, *regressors.shape)
     expected = np.vdot(reference.overlap_add(features, choices, other), error)
@@ -66,7 +80,9 @@ def test_the_filters_adjoints_keep_inner_products(rng):
     pull = normal(rng, 2, 8, 11, 16)
     bank = srflow.FilterBank(np.zeros((1, 1, 16)), filters)
     expected = np.vdot(reference.features(np.zeros((2, 8, 11)), bank, estimate), pull)
-    assert np.vdot(convolve(pull, filters, TILE), estimate) == pytest.approx(expected, rel=1e-3)
+    assert np.vdot(pull_on_field(Window(filters), pull, TILE), estimate) == pytest.approx(
+        expected, rel=1e-3
+    )
     taps = np.argwhere(np.ones((3, 3, 9))) @ estimate.strides[1:] // 4
     adjoints.pull_filters(estimate, taps, pull, on_filters := np.zeros((81, 16), np.float32))
     assert np.vdot(on_filters, filters) == pytest.approx(expected, rel=1e-3)
@@ -101,6 +117,67 @@ def test_a_fit_that_runs_away_goes_back_and_slows_down(data):
     start = [start_layer(data, principal_bank(data, 16), 8)]
     fitted = joint_fit(srflow.get_method("jor"), start, data, patches=16_000_000, pace=2000)
     assert score(fitted) > score(start) - 0.3
+
+
+def test_a_stage_of_ones_own_learns_through_the_protocol(data, own_registry):
+    class Sharpen(srflow.Stage):
+        reads, writes = {"luma": 1}, "detail"
+
+        def __init__(self, amounts):
+            self.amounts = amounts
+
+        def laplacian(self, tile):
+            luma = tile["luma"]
+            return (trim(luma, 1) - trim(uniform_filter(luma, 3, axes=(1, 2)), 1))[..., None]
+
+        def __call__(self, tile):
+            return np.float32(self.laplacian(tile) * self.amounts)
+
+    class SharpenFit(Learner):
+        def __init__(self, layer):
+            self.stages, self.pulls = (
+                [Sharpen(layer.arrays["amounts"].copy())],
+                np.zeros((PARTS, 4)),
+            )
+            self.adam = Adam((4,))
+
+        def pull_back(self, part, tiles, error, *, onward):
+            [stage] = self.stages
+            self.pulls[part] = (stage.laplacian(tiles[stage]) * error).sum(axis=(0, 1, 2))
+
+        def step(self, pace, pool):
+            self.stages[0].amounts += 0.1 * pace * self.adam.direction(self.pulls.sum(axis=0))
+
+        def result(self):
+            return srflow.Layer(arrays={"amounts": self.stages[0].amounts.copy()})
+
+    class Unsharp(srflow.Method):
+        name = "unsharp"
+
+        def stages(self, layer, scale):
+            return [Sharpen(layer.arrays["amounts"])]
+
+    srflow.register(method := Unsharp())
+    start = [srflow.Layer(arrays={"amounts": np.zeros(4)})]
+    fitted = joint_fit(method, start, data, patches=3_000_000, learner=SharpenFit)
+    assert score(fitted, method.name) > score(start, method.name) + 0.3
+
+
+@pytest.mark.parametrize("damage", DAMAGES)
+def test_a_restorer_learns_and_stays_blind_to_an_offset(damage, rng):
+    examples = load_examples(
+        [(skimage.data.astronaut(), None)], 1, stretch=True, progress=lambda *_: None
+    )
+    data, method = (
+        RestorationSet(examples, DAMAGES[damage], threads=2),
+        srflow.get_method("cascade"),
+    )
+    layers = method.train(data, regressors=8, features=16, patches=1_500_000, layers=2)
+    crops = data.crops(24, 32, 12, rng)
+    restored = crops.run([stage for layer in layers for stage in method.stages(layer, 1)])
+    assert np.abs(crops.error(restored)).mean() < 0.95 * np.abs(crops.missing).mean()
+    sums = sum(filters.sum(axis=(0, 1)) for filters in layers[1].bank.filters.values())
+    np.testing.assert_allclose(sums[:3], 0, atol=1e-5)
 
 
 def test_it_serves_any_selector(data, own_registry):
