@@ -95,8 +95,9 @@ def megabytes(pid: int) -> float:
 
 
 def cpu_seconds(pid: int) -> float:
-    """Return the CPU time that a process has used."""
-    return sum(psutil.Process(pid).cpu_times()[:2])
+    """Return the CPU time that a process and its children have used."""
+    process = psutil.Process(pid)
+    return sum(sum(each.cpu_times()[:2]) for each in (process, *process.children()))
 
 
 def has_same_pixels(first: Path, second: Path) -> bool:

@@ -143,8 +143,10 @@ class Attempt:
     def close(self) -> None:
         """Remove what was not committed, and catch up on the events that were ignored meanwhile."""
         self._staging.close()
-        if self._has_changed():
-            self._watch.notice(self._entry.path)
+        path, ignored = self._entry.path, self._watch.ignored
+        if path in ignored or self._has_changed(self.task.files):
+            ignored.discard(path)
+            self._watch.notice(path)
             self.task.is_requeued = True
 
     def _upscale(self) -> bool:
@@ -195,7 +197,7 @@ class Attempt:
             raise _RequeueError
 
     def _check_unchanged(self) -> None:
-        if self._has_changed(self.task.files):  # `close` notices a new sidecar.
+        if self._has_changed(self.task.files):  # Events and scans tell of a new sidecar.
             raise _RequeueError
 
     def _check_whole(self) -> None:

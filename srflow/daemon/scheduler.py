@@ -97,7 +97,7 @@ class Scheduler:
         if job.target in self._running:  # As a.jpg and a.png, when both become a.tif.
             watch.journal.swap(entry, State.WAITING, time.monotonic() + _SECONDS_BEHIND_NAMESAKE)
             return None
-        files = watch.files(entry.path)
+        files = watch.files(entry.path, entry.stamp)
         if not watch.is_current(entry, watch.stamp(entry.path, files)):  # It had not settled.
             watch.notice(entry.path)
             self._changed.notify_all()  # It may now be in another lane.

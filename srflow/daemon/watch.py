@@ -3,6 +3,7 @@
 import logging
 import math
 import os
+import stat
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -37,6 +38,8 @@ class Watch:
     ----------
     open_files : set of str
         The files that were written to and not closed since, as far as events tell.
+    ignored : set of str
+        The running files that an event or a scan has named meanwhile.
     departures : dict
         When each file or folder was last seen to leave, in nanoseconds since 1970. The entry for
         ``""`` is the time since which events have come without a gap.
@@ -46,6 +49,7 @@ class Watch:
         self.route, self.config, self.journal, self.report = route, config, journal, report
         self.settings = journal.settings_id(describe_settings(config.options, config.file_options))
         self.open_files: set[str] = set()
+        self.ignored: set[str] = set()
         self.departures: dict[str, float] = {"": math.inf}
         self._holds_outputs = route.folder.is_relative_to(route.output)
         self._logged: set[tuple[Kind, str]] = set()
@@ -87,10 +91,16 @@ class Watch:
         path = str(target.relative_to(self.route.folder))
         return self.enters(path.rpartition(os.sep)[0]) and self.kind(path) is Kind.IMAGE
 
-    def files(self, path: str) -> InputFiles | None:
-        """List a file and its sidecars, unless it is missing or no ordinary file."""
-        whole = self.route.folder / path
-        return InputFiles(whole) if os.path.isfile(whole) else None  # noqa: PTH113
+    def files(self, path: str, known: Stamp | None = None) -> InputFiles | None:
+        """List a file and its sidecars, unless it is missing or no ordinary file.
+
+        The search for sidecars is slow, so it is left out if the file alone has a `known` stamp.
+        """
+        with suppress(OSError):
+            status = (whole := self.route.folder / path).stat()
+            if stat.S_ISREG(status.st_mode):
+                return InputFiles(whole, has_sidecars=Stamp.of(status) != known)
+        return None
 
     def stamp(self, path: str, files: InputFiles | None = None) -> Stamp | None:
         """Stamp a file with its sidecars, unless it is missing. Its `files` spare the search."""
@@ -143,7 +153,8 @@ class Watch:
         with self.journal.lock:
             entry, stamp = self.journal.get(path), self.stamp(path)
             if entry and entry.state in (State.RUNNING, State.RENAMING):
-                return False  # Its worker looks again at the end.
+                self.ignored.add(path)  # Its worker looks again at the end.
+                return False
             if stamp is None:
                 self._notice_absence(path, entry, by_event)
             elif not self.is_current(entry, stamp):

@@ -18,8 +18,8 @@ from srflow.options import Edges
 from srflow.raster import Pixels, Raster
 
 _STRIP_BYTES = 32 << 20
-#: A strip with fewer rows spends most of its time on its halo, so it may be three times as large.
-_LOW_STRIP, _LOW_STRIP_BYTES = 32, 96 << 20
+#: A strip with fewer rows spends most of its time on its halo, so it may be half as large again.
+_LOW_STRIP, _LOW_STRIP_BYTES = 32, 48 << 20
 
 #: An output, and the function that waits until it is filled.
 _Started = tuple[NDArray[Any], Callable[[], None]]

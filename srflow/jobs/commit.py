@@ -90,7 +90,10 @@ def _set_aside(target: Path, own: list[Path]) -> Path:
         if not any(map(os.path.lexists, moves.values())):
             break
     for path, aside in moves.items():
+        origin = read_origin(path)
         path.rename(aside)
+        if origin:  # Without attributes, a record is found by the file's name.
+            origin.write(aside, name=aside.name)
     return moves[target]
 
 

@@ -46,13 +46,14 @@ class Stamp(NamedTuple):
 class InputFiles:
     """An image's file or the files of its store, and its sidecars, as they are listed now."""
 
-    def __init__(self, source: Path) -> None:
+    def __init__(self, source: Path, *, has_sidecars: bool = True) -> None:
         inner = sorted(source.rglob("*")) if source.is_dir() else []
+        beside = sidecars(source) if has_sidecars else []
         # The keys are the files' roles, which no rename of the image changes.
         self._paths = {
             "": source,
             **{path.relative_to(source).as_posix(): path for path in inner},
-            **{path.name.removeprefix(source.stem): path for path in sidecars(source)},
+            **{path.name.removeprefix(source.stem): path for path in beside},
         }
 
     def __iter__(self) -> Iterator[Path]:

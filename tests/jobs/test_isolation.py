@@ -109,4 +109,4 @@ def test_a_strip_of_a_wide_image_with_many_bands_stays_small():
     raster = srflow.Raster(32, 2500, 224, np.dtype("f4"))
     pixels = np.broadcast_to(np.float32(1), raster.shape)
     upscaler = Upscaler(raster, pixels, srflow.Options(method="bicubic", threads=1))
-    assert next(upscaler.strips(pixels)).nbytes < 101e6
+    assert next(upscaler.strips(pixels)).nbytes < 51e6
