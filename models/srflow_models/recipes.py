@@ -72,14 +72,14 @@ class EverydayRecipe:
     Attributes
     ----------
     start : Recipe
-    tunings : mapping of str to Tuning
-        For each of its sources.
+    clean : mapping of int to Tuning
+        For clean images, at each scale.
     restorer : mapping of str to mapping
         The settings for each kind of damage.
     """
 
     start: Recipe
-    tunings: Mapping[str, Tuning]
+    clean: Mapping[int, Tuning]
     restorer: Mapping[str, Settings]
 
     def build(self, data: Path, scale: int, threads: int, progress: Progress) -> srflow.Model:
@@ -87,6 +87,10 @@ class EverydayRecipe:
         if scale == 1:
             return self._build_restorer(data, threads, progress)
         return self.tune(self.start.build(data, scale, threads, progress), data, threads, progress)
+
+    def tunings(self, scale: int) -> dict[str, Tuning]:
+        """Return the tuning for each kind of source."""
+        return {"clean": self.clean[scale], **_RARER_TUNINGS}
 
     def tune(
         self, start: srflow.Model, data: Path, threads: int, progress: Progress
@@ -96,7 +100,7 @@ class EverydayRecipe:
         images = [(image, None) for image in sets.for_tuning(data)]
         examples = load_examples(images, scale, stretch=True, progress=progress)
         layers = {}
-        for kind, tuning in self.tunings.items():
+        for kind, tuning in self.tunings(scale).items():
             crops = TrainingSet(examples, scale, MIXTURES[kind], threads=threads, progress=progress)
             layers[kind] = tuning.apply(method, start.layers[kind], crops)
         layers["hard"] = hard_edged_layers(method, examples, scale, threads, progress)
@@ -104,11 +108,11 @@ class EverydayRecipe:
 
     def finish(self, start: srflow.Model, layers: Mapping[str, Any]) -> srflow.Model:
         """Return the model of the tuned `layers`, with the record of both steps."""
-        records = start.training["sources"]
+        records, tunings = start.training["sources"], self.tunings(start.scale)
         record = {
             "data": sets.TUNING_SETS,
-            "tunings": {kind: dataclasses.asdict(each) for kind, each in self.tunings.items()},
-            "start": {**start.training, "sources": {kind: records[kind] for kind in self.tunings}},
+            "tunings": {kind: dataclasses.asdict(each) for kind, each in tunings.items()},
+            "start": {**start.training, "sources": {kind: records[kind] for kind in tunings}},
         }
         model = srflow.Model(start.method, start.scale, layers, record)
         return for_everyday_use(model, only_reduced=True)
@@ -144,10 +148,7 @@ RECIPES = {
             },
             artwork=16,
         ),
-        tunings={
-            "clean": Tuning(0.032, patches=100_000_000),
-            **_RARER_TUNINGS,
-        },
+        clean=dict.fromkeys((2, 3, 4), Tuning(0.032, patches=100_000_000)),
         restorer={
             "jpeg": {"regressors": 1024, "features": 16, "patches": 150_000_000},
             "noise": {"regressors": 512, "features": 24, "patches": 60_000_000},
@@ -164,9 +165,10 @@ RECIPES = {
             },
             artwork=16,
         ),
-        tunings={
-            "clean": Tuning(0.032, patches=40_000_000),
-            **_RARER_TUNINGS,
+        clean={
+            2: Tuning(0.028, patches=130_000_000, pace=0.35, deeper=True),
+            3: Tuning(0.028, patches=30_000_000),
+            4: Tuning(0.028, patches=30_000_000),
         },
         restorer={
             "jpeg": {"layers": 5, "regressors": 512, "patches": 300_000_000},

@@ -13,12 +13,15 @@ from srflow.training import Crops, Patches, TrainingSet, joint_fit
 from srflow.training.dataset import Progress
 from srflow.training.degradation import Degradation
 from srflow.training.example import Example
+from srflow_jor.banks import principal_bank
+from srflow_jor.layers import start_layer
 from srflow_jor.borders import LearningTree
 from srflow_jor.linear import linear_layer, refining
 from srflow_jor.training import train_layers
 from srflow_models.artwork import hard_edged
 
 _SAMPLES = 200_000
+_FEATURES = 32
 _HARD_PICTURES, _HARD_SIDE = 120, 96
 
 
@@ -32,11 +35,14 @@ class Tuning:
         For all of them.
     patches, pace
         If given, a linear layer goes first, and all are fitted again by `joint_fit`.
+    deeper : bool
+        Whether to add a layer before that fit.
     """
 
     threshold: float
     patches: int = 0
     pace: float = 0.2
+    deeper: bool = False
 
     def apply(self, method: Method, start: Sequence[Layer], data: TrainingSet) -> list[Layer]:
         """Return the tuned layers."""
@@ -45,6 +51,11 @@ class Tuning:
             return [first, *rest]
         linear = linear_layer(data, self.threshold)
         layers = [linear, _after(method.stages(linear, data.scale), first, data), *rest]
+        if self.deeper:
+            after = [stage for layer in layers for stage in method.stages(layer, data.scale)]
+            bank = principal_bank(data, _FEATURES, after=after)
+            added = start_layer(data, bank, layers[-1].count, after=after)
+            layers.append(dataclasses.replace(added, threshold=self.threshold))
         settings: dict[str, Any] = {"patches": self.patches, "pace": self.pace}
         return joint_fit(method, layers, data, filters=True, selector_fit=LearningTree, **settings)
 

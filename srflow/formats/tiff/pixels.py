@@ -22,7 +22,7 @@ _ROWS_PER_PLAIN_SEGMENT = 64
 #: A smaller segment decodes faster than it passes to another thread.
 _PARALLEL_PIXELS = 128 * 128
 #: Of a row of tiles that is larger than this, only the next rows are kept for the next window.
-_KEPT_BYTES = 256 << 20
+_KEPT_BYTES = 128 << 20
 
 
 class _Place(NamedTuple):

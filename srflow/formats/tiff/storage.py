@@ -21,6 +21,7 @@ from srflow.raster import Raster
 TILE = 256
 
 _SMALLEST_TILE = 16
+_LOW_TILE, _LOW_TILE_BYTES = 64, 1 << 18
 #: A row of tiles is held in memory, so very wide pictures get smaller tiles.
 _TILE_ROW_BYTES = 96 << 20
 _COMPRESSIONS = {
@@ -84,7 +85,7 @@ class Storage:
             horizontal = PREDICTOR.HORIZONTAL if bits <= 32 else PREDICTOR.NONE
             predictor = PREDICTOR.FLOATINGPOINT if raster.dtype.kind == "f" else horizontal
         rows = min(math.ceil(rows_per_piece(raster) / 16) * 16, raster.height)
-        size = (_tile_side(raster),) * 2 if is_tiled else (rows, raster.width)
+        size = _tile_size(raster) if is_tiled else (rows, raster.width)
         return cls(
             size,
             is_tiled,
@@ -176,11 +177,16 @@ def _photometric(page: OutputPage, compression: str) -> tuple[PHOTOMETRIC, int]:
     return PHOTOMETRIC.MINISBLACK if page.metadata.colormap is None else PHOTOMETRIC.PALETTE, 1
 
 
-def _tile_side(raster: Raster) -> int:
+def _tile_size(raster: Raster) -> tuple[int, int]:
     side, row_bytes = TILE, raster.width * raster.bands * raster.dtype.itemsize
     while side > _SMALLEST_TILE and side * row_bytes > _TILE_ROW_BYTES:
         side //= 2
-    return min(side, math.ceil(max(raster.height, raster.width) / 16) * 16)
+    # A low tile is wide, or the offsets of millions of them would fill the memory.
+    width = max(
+        side, min(_LOW_TILE_BYTES * raster.width // (side * row_bytes), TILE**2 // side) // 16 * 16
+    )
+    longest = math.ceil(max(raster.height, raster.width) / 16) * 16
+    return min(side, longest), min(width if side <= _LOW_TILE else side, longest)
 
 
 def _encode_fax(is_black: NDArray[np.bool_]) -> bytes:
