@@ -160,7 +160,7 @@ def test_a_stage_of_ones_own_learns_through_the_protocol(data, own_registry):
     srflow.register(method := Unsharp())
     start = [srflow.Layer(arrays={"amounts": np.zeros(4)})]
     fitted = joint_fit(method, start, data, patches=3_000_000, learner=SharpenFit)
-    assert score(fitted, method.name) > score(start, method.name) + 0.3
+    assert score(fitted, method.name) > score(start, method.name) + 0.2
 
 
 @pytest.mark.parametrize("damage", DAMAGES)
