@@ -7,7 +7,7 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from srflow.engine.upscaler import output_raster, upscale_pixels
+from srflow.engine.upscaler import plan_size, upscale_pixels
 from srflow.errors import UsageError
 from srflow.options import Options
 from srflow.raster import Raster, describe_array, white
@@ -88,7 +88,7 @@ def upscale_frames(frames: NDArray[Any], options: Options, judges_alpha: bool) -
 
     if not batch:
         return enlarge(frames, options).astype(frames.dtype, copy=False)
-    output = np.empty((*batch, *output_raster(raster, options).shape), frames.dtype)
+    output = np.empty((*batch, *plan_size(raster, options).output.shape), frames.dtype)
     places = list(np.ndindex(batch))
     # A small frame is a single tile, so only frames side by side keep all cores busy.
     at_once = min(len(places), options.thread_count)

@@ -35,6 +35,8 @@ class Raster:
         The value that marks a hole. NaN, infinity and a wide float's extremes always do.
     jpeg_table : tuple of 64 int, optional
         The luma quantisation table in row-major order, if the pixels come from a JPEG.
+    pixel_aspect : float
+        A pixel's height over its width, if the output's pixels are to be square.
     """
 
     height: int
@@ -45,6 +47,7 @@ class Raster:
     alpha: Literal["straight", "premultiplied"] | None = None
     nodata: float | None = None
     jpeg_table: tuple[int, ...] | None = None
+    pixel_aspect: float = 1
 
     @property
     def shape(self) -> tuple[int, int, int]:

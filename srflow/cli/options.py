@@ -10,7 +10,7 @@ import click
 
 from srflow.formats.options import Compression, FileOptions
 from srflow.formats.table import WRITABLE_NAMES
-from srflow.options import SOURCE_KINDS, Alpha, Edges, Options
+from srflow.options import SOURCE_KINDS, Alpha, Edges, Fit, Options, to_pixels
 
 Command = Callable[..., Any]
 
@@ -36,9 +36,14 @@ def _dpi(text: str) -> str | float:
 # fmt: off
 _OPTIONS = (
     option("-s", "--scale", type=float, metavar="FACTOR", help="From 1 to 8.  [default: 2]"),
-    option("--width", type=int, metavar="PIXELS", help="A target width, in place of a scale."),
-    option("--height", type=int, metavar="PIXELS",
-           help="A target height. With --width, the output fits inside both."),
+    option("--width", metavar="SIZE",
+           help="A target width in place of a scale: 1200, or 20cm or 8in with --dpi."),
+    option("--height", metavar="SIZE", help="A target height. Larger inputs are reduced."),
+    option("--fit", type=click.Choice(get_args(Fit)), default="inside", show_default=True,
+           help="Use cover to fill --width and --height, and crop in the middle."),
+    option("--turn-box", is_flag=True,
+           help="Swap --width and --height to suit portrait and landscape."),
+    option("--square-pixels", is_flag=True, help="Make oblong pixels square, as in a fax."),
     option("-m", "--method", default="jor", show_default=True, metavar="NAME",
            help="One that `srflow methods` lists."),
     option("--model", type=click.Path(exists=True, dir_okay=False),
@@ -82,6 +87,8 @@ def upscaling_options(command: Command) -> Command:
                 **{each.name: arguments.pop(each.name) for each in dataclasses.fields(kind)}
             )
 
+        for side in ("width", "height"):
+            arguments[side] = to_pixels(arguments[side], arguments["dpi"])
         options, file_options = take(Options), take(FileOptions)
         return command(options=options, file_options=file_options, **arguments)
 

@@ -36,6 +36,11 @@ def describe(result: Result) -> str:
     return printable(f"{result.source} -> {result.target} ({', '.join(filter(None, details))})")
 
 
+def describe_warnings(result: Result) -> list[str]:
+    """Put each of a result's warnings into one line."""
+    return [printable(f"Warning: {result.source}: {warning}") for warning in result.warnings]
+
+
 class Report:
     """Follows a batch. Each file counts in the bar by the size of its input.
 
@@ -92,8 +97,8 @@ class Report:
             click.echo(json.dumps(result.as_json()))
         if result.status != "skipped" or self._file_count == 1:
             self._say(describe(result))
-        for warning in result.warnings:
-            self._say(printable(f"Warning: {result.source}: {warning}"))
+        for line in describe_warnings(result):
+            self._say(line)
 
     def _move(self, target: Path, share: float) -> None:
         if self._bar:

@@ -1,7 +1,9 @@
 """``srflow upscale``: files and folders."""
 
+import json
 import os
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
@@ -11,10 +13,13 @@ from pathlib import Path
 import click
 
 from srflow.cli.options import option, upscaling_options
+from srflow.errors import UsageError
 from srflow.formats.options import FileOptions
+from srflow.formats.table import format_by_suffix
 from srflow.options import Options
 
 _UNWINDING_SECONDS = 0.4
+_DASH = "-"
 
 
 @click.command("upscale")
@@ -23,16 +28,21 @@ _UNWINDING_SECONDS = 0.4
     metavar="INPUT...",
     nargs=-1,
     required=True,
-    type=click.Path(exists=True, readable=False, path_type=Path),
+    type=click.Path(exists=True, readable=False, allow_dash=True),
 )
-@option("-o", "--output", metavar="PATH", help="A file for one input file, or else a folder.")
+@option(
+    "-o",
+    "--output",
+    metavar="PATH",
+    help="A file for one input file, or else a folder. - is stdout.",
+)
 @option("-r", "--recursive", is_flag=True, help="Do subfolders too, mirroring the tree.")
 @click.option("--overwrite", is_flag=True, help="Replace existing outputs, never an input.")
 @upscaling_options
 @option("--scheduler", metavar="ADDRESS", help="Work on this Dask cluster, as in tcp://HOST:8786.")
 @option("--json", "as_json", is_flag=True, help="Print a line of JSON for each file.")
 def command(
-    inputs: tuple[Path, ...],
+    inputs: tuple[str, ...],
     output: str | None,
     recursive: bool,
     overwrite: bool,
@@ -44,19 +54,24 @@ def command(
     """Upscale files and folders.
 
     Without -o, a.png gives a_x2.png, and a folder scans gives scans-upscaled. A rerun skips
-    finished files. The exit status is 1 if any file failed.
+    finished files. The exit status is 1 if any file failed. The input - is standard input,
+    and its output goes to standard output unless -o names a file.
     """
     from srflow.cli.report import Report
     from srflow.engine.upscaler import check_options
     from srflow.jobs import plan_jobs, run_batch
 
     check_options(options)
-    jobs = plan_jobs(
-        inputs, output, options, file_options, recursive=recursive, overwrite=overwrite
-    )
+    if _DASH in (*inputs, output):
+        if len(inputs) > 1 or scheduler:
+            raise UsageError("a pipe carries one image, on this machine; give one input")
+        _pipe(inputs[0], output or _DASH, options, file_options, overwrite, as_json)
+        return
+    paths = list(map(Path, inputs))
+    jobs = plan_jobs(paths, output, options, file_options, recursive=recursive, overwrite=overwrite)
     if not jobs:
         hint = "" if recursive else "; -r searches subfolders"
-        raise click.ClickException(f"found no images in {', '.join(map(str, inputs))}{hint}")
+        raise click.ClickException(f"found no images in {', '.join(inputs)}{hint}")
     run = run_batch
     if scheduler:
         from srflow.cluster.batch import run_on_cluster
@@ -71,6 +86,46 @@ def command(
             report.add(result)
     if report.failures:
         raise SystemExit(1)
+
+
+def _pipe(
+    source: str,
+    target: str,
+    options: Options,
+    file_options: FileOptions,
+    overwrite: bool,
+    as_json: bool,
+) -> None:
+    from srflow.cli.report import describe, describe_warnings
+    from srflow.jobs.finding import is_folder
+    from srflow.jobs.piping import run_piped
+
+    named = format_by_suffix(target)
+    if source != _DASH and is_folder(Path(source)):
+        raise UsageError(f"a pipe carries one image, not the folder {source}")
+    if target != _DASH and (
+        named is None or named is not format_by_suffix(file_options.suffix or target)
+    ):
+        raise UsageError(
+            f"the output of a pipe is - or a file with its format's suffix, not {target}"
+        )
+    if target == _DASH and as_json:
+        raise UsageError("standard output cannot carry both the image and --json")
+    if (source == _DASH and sys.stdin.isatty()) or (target == _DASH and sys.stdout.isatty()):
+        raise UsageError("- is a terminal here; redirect it, or name a file")
+    with _ending_on_signal(lambda: None):
+        result = run_piped(
+            sys.stdin.buffer if source == _DASH else Path(source),
+            sys.stdout.buffer if target == _DASH else Path(target),
+            options,
+            file_options,
+            overwrite=overwrite,
+        )
+        sys.stdout.flush()
+    if as_json:
+        click.echo(json.dumps(result.as_json()))
+    for line in (describe(result), *describe_warnings(result)):
+        click.echo(line, err=True)
 
 
 @contextmanager

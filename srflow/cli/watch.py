@@ -40,6 +40,8 @@ def command(state: Path | None, as_json: bool, **settings: Any) -> None:
     from srflow.daemon.service import Daemon
     from srflow.jobs.marks import default_state_folder
 
+    if settings["output"] == Path("-"):
+        raise click.UsageError("the output of a watched folder is a folder, not standard output")
     config = Config(state=state or default_state_folder(), **settings)
     with Display(as_json=as_json) as display:
         daemon = Daemon(config, display.report)

@@ -19,13 +19,12 @@ from srflow.axes import (
     upscale_frames,
     with_alpha_if,
 )
-from srflow.engine.pipeline import Pipeline
-from srflow.engine.tiling import fold
-from srflow.engine.upscaler import Upscaler, output_raster
+from srflow.engine.upscaler import Upscaler, plan_size
 from srflow.errors import UsageError
 from srflow.options import Options
 from srflow.probe import probed_rows
-from srflow.raster import Raster, describe_array
+from srflow.raster import describe_array
+from srflow.sizing import Axis
 
 #: An output chunk is an input chunk enlarged, cut up if it would have a longer side than this.
 _LONGEST_SIDE = 4096
@@ -99,7 +98,7 @@ def upscale_lazily(
 def _upscale_frames(frames: da.Array, options: Options, judges_alpha: bool) -> da.Array:
     if frames.ndim == 3:
         return _upscale_image(frames, options, judges_alpha)
-    shape = output_raster(describe_array(frames.shape[-3:], frames.dtype), options).shape
+    shape = plan_size(describe_array(frames.shape[-3:], frames.dtype), options).output.shape
     output: da.Array
     if frames.numblocks[-3:] == (1, 1, 1) and max(shape[:2]) <= _LONGEST_SIDE:
         # Whole frames need no halos, and a task for each chunk keeps the graph small.
@@ -115,10 +114,12 @@ def _upscale_frames(frames: da.Array, options: Options, judges_alpha: bool) -> d
 def _upscale_image(pixels: da.Array, options: Options, judges_alpha: bool) -> da.Array:
     raster = describe_array(pixels.shape, pixels.dtype)
     blank = np.broadcast_to(np.zeros((), raster.dtype), raster.shape)
-    pipelines = Upscaler(raster, blank, options).possible_pipelines()
-    down, across = (_plan_axis(axis, pixels, raster, pipelines, options) for axis in (0, 1))
+    planner, sizing = Upscaler(raster, blank, options), plan_size(raster, options)
+    rows, columns = map(_output_chunks, (sizing.down, sizing.across), pixels.chunks)
+    down = _Axis(rows, planner.possible_reads(0, rows))
+    across = _Axis(columns, planner.possible_reads(1, columns))
 
-    probed = delayed(_Strips)({rows.start: pixels[rows] for rows in probed_rows(raster)})
+    probed = delayed(_Strips)({strip.start: pixels[strip] for strip in probed_rows(raster)})
     is_doubtful = judges_alpha and has_doubtful_alpha(raster)
     is_alpha = looks_like_alpha(pixels[..., -1]) if is_doubtful else True
     judged = delayed(partial(with_alpha_if, raster))(is_alpha)
@@ -134,23 +135,14 @@ def _upscale_image(pixels: da.Array, options: Options, judges_alpha: bool) -> da
     return output
 
 
-def _plan_axis(
-    axis: int, pixels: da.Array, raster: Raster, pipelines: list[Pipeline], options: Options
-) -> _Axis:
-    old, new = raster.shape[axis], output_raster(raster, options).shape[axis]
-    edges = sorted({0, *(edge * new // old for edge in itertools.accumulate(pixels.chunks[axis]))})
-    chunks = [
+def _output_chunks(axis: Axis, input_chunks: tuple[int, ...]) -> list[range]:
+    scaled = (edge * axis.scaled // axis.old for edge in itertools.accumulate(input_chunks))
+    edges = sorted({0, len(axis.kept), *(axis.kept.index(e) for e in scaled if e in axis.kept)})
+    return [
         range(start, min(start + _LONGEST_SIDE, stop))
         for first, stop in itertools.pairwise(edges)
         for start in range(first, stop, _LONGEST_SIDE)
     ]
-    needs = []
-    for chunk in chunks:
-        window = (chunk, range(1)) if axis == 0 else (range(1), chunk)
-        spans = (pipeline.needs(*window)[axis] for pipeline in pipelines)
-        read = np.concatenate([fold(span, old, options.edges) for span in spans])
-        needs.append(range(read.min(), read.max() + 1))
-    return _Axis(chunks, needs)
 
 
 def _with_halos(pixels: da.Array, plan: _Axis, *, axis: int) -> da.Array:

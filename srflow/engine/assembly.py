@@ -15,6 +15,8 @@ from srflow.options import Options
 from srflow.raster import Raster, white
 from srflow.stages import Stage
 from srflow.stages.base import Zoom
+from srflow.stages.premultiplying import Premultiply, Unpremultiply
+from srflow.stages.resample import Nearest
 from srflow.stages.restoration import DamageKind
 
 _KEPT = 6  # Pipelines. Each holds its model, which may be large.
@@ -33,19 +35,23 @@ class _Treatment:
 
 
 def assemble(
-    raster: Raster, target: Raster, options: Options, passes: Passes, diagnosis: Diagnosis
+    raster: Raster, zoom: Zoom, options: Options, passes: Passes, diagnosis: Diagnosis
 ) -> Pipeline:
     """Return the pipeline from ``pixels`` to ``output``, after the plugins have had their say."""
-    enlargement = Fraction(target.height, raster.height), Fraction(target.width, raster.width)
+    if passes.kernel is None:
+        return Pipeline([Nearest(zoom)])
     any_size = dataclasses.replace(raster, height=0, width=0, jpeg_table=None)
     jpeg, noise = bool(diagnosis.measures.jpeg), bool(diagnosis.measures.noise)
     treatment = _Treatment(
         diagnosis.layers_kind, diagnosis.gain, diagnosis.artwork, jpeg, noise, options.denoise
     )
-    standard = _standard_pipeline(any_size, enlargement, passes, treatment)
+    standard = _standard_pipeline(any_size, zoom, passes, treatment)
     chain = list(standard.stages)
     plugins().hook.srflow_stages(stages=chain, raster=raster, options=options)
-    return standard if tuple(chain) == standard.stages else Pipeline(chain)
+    if tuple(chain) != standard.stages:
+        return Pipeline(chain)
+    # The stages would change hidden colour and round the largest integers, for nothing.
+    return Pipeline([Nearest(zoom)]) if zoom == (1, 1) and not (jpeg or noise) else standard
 
 
 # Images of one kind share a pipeline: for a thumbnail, making one takes as long as running it.
@@ -53,6 +59,7 @@ def assemble(
 def _standard_pipeline(
     raster: Raster, enlargement: Zoom, passes: Passes, treatment: _Treatment
 ) -> Pipeline:
+    assert passes.kernel is not None
     opaque = white(raster.dtype) if raster.alpha else None
     chain: list[Stage] = [stages.ToFloat()]
     if treatment.jpeg:
@@ -66,10 +73,12 @@ def _standard_pipeline(
     reached = Fraction(math.prod(model.scale for model in passes.models))
     if not passes.models or enlargement != (reached, reached):
         rest = enlargement[0] / reached, enlargement[1] / reached
-        chain.append(stages.Bicubic(rest, writes="image"))
+        chain.append(stages.Resample(rest, passes.kernel))
 
     chain.append(stages.Quantise(raster.dtype))
-    if opaque is not None:
+    if opaque is not None and min(enlargement) < 1:
+        chain[-2:-1] = _weighted_by_alpha(chain[-2], raster, opaque)
+    elif opaque is not None:
         premultiplied = raster.alpha == "premultiplied"
         chain.insert(1, stages.RevealColour(_reach(chain), opaque, premultiplied=premultiplied))
         finish = stages.FinishAlpha(enlargement, opaque, premultiplied=premultiplied)
@@ -107,6 +116,14 @@ def _enlarge(passes: Passes, treatment: _Treatment, given: PassInput) -> list[St
         source_kind = treatment.layers_kind if number == 1 else "clean"
         chain += passes.method.enlarge(model, dataclasses.replace(given, source_kind=source_kind))
     return chain
+
+
+def _weighted_by_alpha(reduction: Stage, raster: Raster, opaque: float) -> list[Stage]:
+    """Surround a reduction. Premultiplied colour is divided too, so that it stays within alpha."""
+    multiply = Premultiply(opaque)
+    divide = Unpremultiply(opaque, clips_colour=raster.dtype.kind != "f")
+    is_straight = raster.alpha == "straight"
+    return [multiply, reduction, divide] if is_straight else [reduction, divide, multiply]
 
 
 def _reach(chain: list[Stage]) -> int:

@@ -5,11 +5,16 @@ import itertools
 import math
 
 from srflow.errors import ModelError, UsageError
+from srflow.methods.interpolation import Interpolation
 from srflow.methods.method import Method
 from srflow.methods.model import Model
 from srflow.methods.own_model import method_name, own_model
 from srflow.methods.registry import get_method, method_names
 from srflow.options import DEFAULT_METHOD, Options
+from srflow.stages.resample import CUBIC, LANCZOS, Filter
+
+#: Further passes would find no detail to sharpen, so interpolation does the rest.
+_MOST_LEARNT = 16
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,6 +33,13 @@ class Passes:
     models: tuple[Model, ...]
     restorer: str
 
+    @property
+    def kernel(self) -> Filter | None:
+        """The filter that leads on to the output's size, or None if pixels are only copied."""
+        if isinstance(self.method, Interpolation):
+            return self.method.kernel
+        return CUBIC if self.models else LANCZOS
+
 
 def plan_passes(options: Options, scale: float) -> Passes:
     """Return the fewest passes that reach `scale`, and of those the ones that overshoot least."""
@@ -40,13 +52,17 @@ def plan_passes(options: Options, scale: float) -> Passes:
     method = get_method(method_name(options))
     restorer = method.name if method.has_restorer else DEFAULT_METHOD
     if not method.needs_model:
-        return Passes(method, (), restorer)
+        passes = Passes(method, (), restorer)
+        if options.denoise and passes.kernel is None:
+            raise UsageError(f"the method {method.name!r} keeps every value, so it cannot denoise")
+        return passes
     available = (model.scale,) if model else method.shipped_scales[::-1]
     if not available:
         raise UsageError(
             f"the method {method.name!r} ships no model; make one with `srflow train` "
             "and pass it with --model"
         )
+    scale = min(scale, _MOST_LEARNT)
     for count in itertools.count():
         chains = itertools.combinations_with_replacement(available, count)
         if enough := [chain for chain in chains if math.prod(chain) >= scale]:

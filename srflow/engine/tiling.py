@@ -3,6 +3,7 @@
 import functools
 import itertools
 import math
+import sys
 from collections import deque
 from collections.abc import Callable, Generator
 from dataclasses import dataclass
@@ -33,7 +34,8 @@ class Tiler:
     Attributes
     ----------
     pipeline : Pipeline
-    source, target : Raster
+    source : Raster
+        The output has its bands and type.
     side : int
         The side of a tile, in pixels of the output.
     edges : {"mirror", "wrap"}
@@ -43,7 +45,6 @@ class Tiler:
 
     pipeline: Pipeline
     source: Raster
-    target: Raster
     side: int
     edges: Edges
     threads: int
@@ -52,23 +53,36 @@ class Tiler:
     def window(self, pixels: Pixels, rows: range, columns: range) -> NDArray[Any]:
         """Return a ``(rows, columns, bands)`` part of the output."""
         with self._crew(len(rows) * len(columns)) as crew:
-            return _finish(self._start(crew, pixels, rows, columns, join_in=True))
+            parts = [
+                _finish(self._start(crew, pixels, part, columns, join_in=True))
+                for part in self._split(rows, self._readable_rows(columns), axis=0)
+            ]
+        return np.concatenate(parts) if len(parts) > 1 else parts[0]
 
-    def strips(self, pixels: Pixels) -> Generator[NDArray[Any]]:
-        """Yield the output from top to bottom. One strip is computed while the last is used."""
+    def strips(self, pixels: Pixels, rows: range, columns: range) -> Generator[NDArray[Any]]:
+        """Yield a part of the output from the top. One strip is computed while the last is used."""
         if self.edges == "wrap":  # The first rows depend on the last.
-            pixels = pixels[: self.source.height, : self.source.width]
-        height, width, bands = self.target.shape
-        row_bytes = width * bands * self.target.dtype.itemsize
-        fitting = max(_STRIP_BYTES // row_bytes, min(_LOW_STRIP_BYTES // row_bytes, _LOW_STRIP), 1)
-        enough_tiles = self.side * math.ceil(2 * self.threads * self.side / width)
+            pixels = pixels[0 : self.source.height, 0 : self.source.width]
+        enough_tiles = self.side * math.ceil(2 * self.threads * self.side / len(columns))
+        fitting = min(self._fitting_rows(len(columns)), self._readable_rows(columns))
         started: deque[_Started] = deque()
-        with self._crew(height * width) as crew:
-            for rows in self._split(range(height), min(fitting, enough_tiles), axis=0):
-                started.append(self._start(crew, pixels, rows, range(width)))
+        with self._crew(len(rows) * len(columns)) as crew:
+            for strip in self._split(rows, min(fitting, enough_tiles), axis=0):
+                started.append(self._start(crew, pixels, strip, columns))
                 if len(started) > 1:
                     yield _finish(started.popleft())
             yield _finish(started.popleft())
+
+    def _fitting_rows(self, width: int) -> int:
+        row_bytes = width * self.source.bands * self.source.dtype.itemsize
+        return max(_STRIP_BYTES // row_bytes, min(_LOW_STRIP_BYTES // row_bytes, _LOW_STRIP), 1)
+
+    def _readable_rows(self, columns: range) -> int:
+        """Count the rows to make at once. In a reduction, it is their input that must fit."""
+        down, across = self.pipeline.zoom
+        if down * across >= 1:
+            return sys.maxsize
+        return math.ceil(self._fitting_rows(math.ceil(len(columns) / across)) * down)
 
     def _crew(self, area: int) -> Crew:
         return Crew(min(self.threads, math.ceil(area / self.side**2)))
@@ -78,7 +92,7 @@ class Tiler:
     ) -> _Started:
         pipeline = self.pipeline
         block = _Block(pixels, self.source, self.edges, *pipeline.needs(rows, columns))
-        output = np.empty((len(rows), len(columns), self.target.bands), self.target.dtype)
+        output = np.empty((len(rows), len(columns), self.source.bands), self.source.dtype)
 
         def compute(tile: tuple[range, range], workspace: Workspace) -> None:
             source = block.read(*pipeline.needs(*tile)).transpose(2, 0, 1)
@@ -100,9 +114,9 @@ class Tiler:
     def _split(self, span: range, longest: int, axis: int) -> list[range]:
         """Cut a span into equal parts, between input pixels if the scale is a whole number."""
         zoom = self.pipeline.zoom[axis]
-        unit = zoom.numerator if zoom.denominator == 1 else 1
+        unit = zoom.numerator if zoom.denominator == 1 and zoom <= longest else 1
         units = math.ceil(len(span) / unit)
-        count = math.ceil(units / max(longest // unit, 1))
+        count = math.ceil(units / (max(longest, 1) // unit))
         cuts = [min(span.start + units * i // count * unit, span.stop) for i in range(count + 1)]
         return list(itertools.starmap(range, itertools.pairwise(cuts)))
 

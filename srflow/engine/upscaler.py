@@ -2,27 +2,31 @@
 
 import dataclasses
 import math
-from collections.abc import Generator
+from collections.abc import Generator, Iterable
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from srflow.engine.assembly import assemble
+from srflow.engine.binning import UNBINNED, BinnedPixels, bin_size, binned_raster
 from srflow.engine.diagnosis import check_source, diagnose
 from srflow.engine.passes import Passes, plan_passes
 from srflow.engine.pipeline import Pipeline
-from srflow.engine.tiling import Tiler
-from srflow.errors import UsageError
+from srflow.engine.tiling import Tiler, fold
 from srflow.methods.own_model import own_model
-from srflow.options import MAX_SCALE, Options
+from srflow.options import Options
 from srflow.probe import Probe
 from srflow.raster import Pixels, Raster
+from srflow.sizing import Sizing
 from srflow.stages.measures import Measures, Noise
 
 #: The side of a tile at the last pass's input. Larger ones gain nothing but outgrow the caches.
 _TILE = 256
 _TILE_PER_HALO = 10  # A smaller tile would spend most of its time on its halo.
 _LARGEST_TILE = 1024
+_REDUCED_TILE = 640  # The kernel makes 64 columns at once, so a reduction needs more input.
+_LARGEST_OUTPUT_TILE = 2048
 
 
 class Upscaler:
@@ -45,9 +49,16 @@ class Upscaler:
     """
 
     def __init__(self, raster: Raster, pixels: Pixels, options: Options) -> None:
-        self.options, self.output = options, output_raster(raster, options)
-        self._scale = min(self.output.height / raster.height, self.output.width / raster.width)
-        passes, probe = self._passes(), Probe(raster, pixels)
+        self._sizing = sizing = plan_size(raster, options)
+        self.output = sizing.output
+        zoom = sizing.down.zoom, sizing.across.zoom
+        self._scale = float(min(zoom))
+        passes, probe = plan_passes(options, self._scale), Probe(raster, pixels)
+        self._bins = (bin_size(zoom[0]), bin_size(zoom[1])) if passes.kernel else UNBINNED
+        self._zoom = zoom[0] * self._bins[0], zoom[1] * self._bins[1]
+        if self._bins != UNBINNED:  # Such a reduction leaves no noise to remove.
+            options = dataclasses.replace(options, denoise=0.0)
+        self.options = options
         self.method = passes.method.name
         self._diagnosis = diagnose(probe, passes, options)
         self.source = self._diagnosis.source_kind
@@ -61,19 +72,35 @@ class Upscaler:
 
         It reads full-width windows whose top never moves up, on the caller's thread.
         """
-        return self._tiler.strips(pixels)
+        return self._tiler.strips(
+            self._binned(pixels), self._sizing.down.kept, self._sizing.across.kept
+        )
 
     def window(self, pixels: Pixels, rows: slice, columns: slice) -> NDArray[Any]:
         """Return a ``(rows, columns, bands)`` part of the output, reading only what it needs."""
-        height, width, _ = self.output.shape
-        return self._tiler.window(pixels, range(height)[rows], range(width)[columns])
+        down, across = self._sizing.down.kept[rows], self._sizing.across.kept[columns]
+        return self._tiler.window(self._binned(pixels), down, across)
 
     @property
     def pipeline(self) -> Pipeline:
         """The stages that each tile goes through."""
         return self._tiler.pipeline
 
-    def possible_pipelines(self) -> list[Pipeline]:
+    def possible_reads(self, axis: int, spans: Iterable[range]) -> list[range]:
+        """Return the input that each span of the output may need, whatever the pixels are."""
+        pipelines, size, reads = self._possible_pipelines(), self._bins[axis], []
+        start = (self._sizing.down, self._sizing.across)[axis].kept.start
+        length = binned_raster(self.raster, self._bins).shape[axis]
+        for span in spans:
+            scaled = range(start + span.start, start + span.stop)
+            needs = (pipeline.needs(scaled, scaled)[axis] for pipeline in pipelines)
+            read = np.concatenate([fold(each, length, self.options.edges) for each in needs])
+            reads.append(
+                range(self.raster.shape[axis])[read.min() * size : (read.max() + 1) * size]
+            )
+        return reads
+
+    def _possible_pipelines(self) -> list[Pipeline]:
         """Return pipelines that have between them the widest halo that any pixels could need."""
         passes, unknown = self._passes(), (Noise(band=0, rgb=False, level=1),)
         model = passes.models[0] if passes.models else None
@@ -83,7 +110,10 @@ class Upscaler:
             dataclasses.replace(self._diagnosis, layers_kind=kind, artwork=True, measures=measures)
             for kind in (model.layers if model else ["clean"])
         )
-        return [assemble(self.raster, self.output, self.options, passes, case) for case in cases]
+        return [assemble(self.raster, self._zoom, self.options, passes, case) for case in cases]
+
+    def _binned(self, pixels: Pixels) -> Pixels:
+        return pixels if self._bins == UNBINNED else BinnedPixels(self.raster, pixels, self._bins)
 
     def _passes(self) -> Passes:
         return plan_passes(self.options, self._scale)
@@ -95,17 +125,16 @@ class Upscaler:
 
     def _build(self) -> Tiler:
         raster, options, passes = self.raster, self.options, self._passes()
-        pipeline = assemble(raster, self.output, options, passes, self._diagnosis)
+        pipeline = assemble(raster, self._zoom, options, passes, self._diagnosis)
         load = math.prod(model.scale for model in passes.models[:-1]) * math.sqrt(
             max(raster.bands / 2, 1)
         )
-        usual = max(_TILE, _TILE_PER_HALO * pipeline.halo)
+        usual = max(_TILE if self._scale >= 1 else _REDUCED_TILE, _TILE_PER_HALO * pipeline.halo)
         side = min(options.tile or max(usual / load, 16), max(_LARGEST_TILE / load, 16))
-        side = math.ceil(side * self._scale)
+        side = min(math.ceil(side * min(self._zoom)), _LARGEST_OUTPUT_TILE)
         return Tiler(
             pipeline,
-            raster,
-            self.output,
+            binned_raster(raster, self._bins),
             side,
             options.edges,
             options.thread_count,
@@ -121,17 +150,14 @@ def upscale_pixels(raster: Raster, pixels: NDArray[Any], options: Options) -> ND
     return Upscaler(raster, pixels, options).window(pixels, slice(None), slice(None))
 
 
-def output_raster(raster: Raster, options: Options) -> Raster:
-    """Describe the output, without reading a pixel."""
-    targets = ((options.height, raster.height), (options.width, raster.width))
-    scale = min((new / old for new, old in targets if new), default=None) or nominal_scale(options)
-    if not 1 <= scale <= MAX_SCALE:
-        raise UsageError(
-            f"the target size means a scale of {scale:.3g} for {raster.width} x {raster.height} "
-            f"pixels; it must be from 1 to {MAX_SCALE}"
-        )
-    height, width = (math.floor(size * scale + 0.5) for size in (raster.height, raster.width))
-    return dataclasses.replace(raster, height=height, width=width, jpeg_table=None)
+def plan_size(raster: Raster, options: Options) -> Sizing:
+    """Settle the output's size, without reading a pixel."""
+    return Sizing.plan(raster, options, nominal_scale(options))
+
+
+def copies_pixels(options: Options) -> bool:
+    """Tell whether the output has only values that the input has, so that codes stay codes."""
+    return plan_passes(options, 1).kernel is None
 
 
 def check_options(options: Options) -> None:

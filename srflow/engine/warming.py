@@ -14,7 +14,8 @@ from srflow.raster import describe_array
 
 def warm_up(options: Options) -> None:
     """Load the model and the kernels that these options use."""
-    _upscale(np.zeros((8, 8, 3), np.uint8), dataclasses.replace(options, width=None, height=None))
+    by_scale = dataclasses.replace(options, width=None, height=None, fit="inside", turn_box=False)
+    _upscale(np.zeros((8, 8, 3), np.uint8), by_scale)
     finish_compiling()
 
 

@@ -13,11 +13,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from srflow.formats.depth import Depth, stretch
-from srflow.formats.metadata import CM_PER_INCH
 from srflow.formats.page import DecodedOnDemand, Encoding, OutputPage, Page
 from srflow.formats.parts import Part, trailer_parts
 from srflow.formats.pillow import describe, image_of, open_file
 from srflow.formats.strips import whole
+from srflow.options import CM_PER_INCH
 
 _BMP_FILE_HEADER_BYTES, _BMP_V4_BYTES, _BMP_V5_BYTES = 14, 108, 124
 _BMP_RESOLUTION = 38

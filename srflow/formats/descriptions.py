@@ -6,9 +6,10 @@ from collections.abc import Callable
 from typing import Any
 
 from srflow.raster import Raster
+from srflow.sizing import Sizing
 
-#: Gives the output's raster for an input's.
-Resize = Callable[[Raster], Raster]
+#: Tells how an input of any size is scaled and cropped.
+Resize = Callable[[Raster], Sizing]
 
 #: ImageJ's settings that arrange, measure and show the pixels. Any other is free text.
 _IMAGEJ_SETTING = re.compile(
@@ -43,14 +44,15 @@ def resize_description(text: str, old: Raster, resize: Resize) -> str:
         from srflow.formats import ome
 
         return ome.resized(text, old, resize)
+    sizing = resize(old)
     if is_imagej(text):  # Its pixel size is in the resolution tags; its origin is in pixels.
-        scale = _scales(old, resize)
+        axes = {"x": sizing.across, "y": sizing.down}
         return re.sub(
             r"(?m)^([xy])origin=(\S+)",
-            lambda match: f"{match[1]}origin={float(match[2]) * scale[match[1].upper()]}",
+            lambda match: f"{match[1]}origin={axes[match[1]].moved(float(match[2]))}",
             text,
         )
-    return _resize_shape(text, old, resize(old)) if is_shaped(text) else text
+    return _resize_shape(text, old, sizing.output) if is_shaped(text) else text
 
 
 def strip_description(text: str) -> str | None:
@@ -75,11 +77,6 @@ def shape_record(text: str) -> dict[str, Any]:
         return dict(json.loads(text)) if is_shaped(text) else {}
     except ValueError:
         return {}
-
-
-def _scales(old: Raster, resize: Resize) -> dict[str, float]:
-    new = resize(old)
-    return {"X": new.width / old.width, "Y": new.height / old.height}
 
 
 def _resize_shape(text: str, old: Raster, new: Raster) -> str:

@@ -10,6 +10,8 @@ from contextlib import suppress
 from fractions import Fraction
 from typing import NamedTuple
 
+from srflow.sizing import Axis
+
 #: What precedes the block in a JPEG.
 PREFIX = b"Exif\0\0"
 HEADERS = (b"II*\0", b"MM\0*")
@@ -80,16 +82,18 @@ def add_numbers(block: bytes, values: Mapping[int, float]) -> bytes:
     return b"".join((block[:4], start, block[8:], *directory, link.ljust(4, b"\0")))
 
 
-def scale_subject(block: bytes, across: float, down: float) -> bytes:
+def scale_subject(block: bytes, across: Axis, down: Axis) -> bytes:
     """Move the mark of the main subject along with the pixels."""
     patched = bytearray(block)
     for tag, kind, length, pointer, position in _entries(block):
         if tag in _SUBJECTS and kind == _SHORT and 2 <= length <= 4:
             layout, at = f"{byte_order(block)}{length}H", pointer if length > 2 else position
             with suppress(struct.error):
-                pairs = zip(struct.unpack_from(layout, block, at), (across, down) * 2, strict=False)
+                x, y, *extent = struct.unpack_from(layout, block, at)
+                sides = (n * axis.factor for n, axis in zip(extent, (across, down), strict=False))
+                values = across.moved(x), down.moved(y), *sides
                 struct.pack_into(
-                    layout, patched, at, *(min(round(n * s), 0xFFFF) for n, s in pairs)
+                    layout, patched, at, *(min(max(round(n), 0), 0xFFFF) for n in values)
                 )
     return bytes(patched)
 

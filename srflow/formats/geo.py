@@ -1,8 +1,10 @@
-"""Where a map lies, and how to say the same with smaller pixels."""
+"""Where a map lies, and how to say the same with other pixels."""
 
 import re
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
+
+from srflow.sizing import Axis
 
 PIXEL_SCALE, TIE_POINTS, TRANSFORMATION = 33550, 33922, 34264
 KEYS, KEY_NUMBERS, KEY_TEXTS = 34735, 34736, 34737
@@ -64,25 +66,26 @@ class Georeference:
     projection: bytes | None = None
     auxiliary: str | None = None
 
-    def scaled(self, across: float, down: float) -> Self:
-        """Cover the same ground with `across` times the columns and `down` times the rows."""
+    def scaled(self, across: Axis, down: Axis) -> Self:
+        """Leave the picture where it is on the ground, as its axes are scaled and cropped."""
         tags = dict(self.tags)
         origin = self.origin
         if PIXEL_SCALE in tags:
             x, y, *z = tags[PIXEL_SCALE]
-            tags[PIXEL_SCALE] = (x / across, y / down, *z)
+            tags[PIXEL_SCALE] = (x / across.factor, y / down.factor, *z)
         if TIE_POINTS in tags:
             points = list(tags[TIE_POINTS])
             if PIXEL_SCALE in tags and len(points) == 6:  # Readers expect it to stay at 0, 0.
-                x, y = _scale_world(self.world_of_tags(), across, down, 0.5, origin)[4:]
+                world = scale_world(self.world_of_tags(), across, down, 0.5)
+                x, y = _shift_world(world, origin - 0.5, origin - 0.5)[4:]
                 points = [0, 0, points[2], x, y, points[5]]
             else:
-                points[0::6] = [(column + origin) * across - origin for column in points[0::6]]
-                points[1::6] = [(row + origin) * down - origin for row in points[1::6]]
+                points[0::6] = [across.moved(column, origin) for column in points[0::6]]
+                points[1::6] = [down.moved(row, origin) for row in points[1::6]]
             tags[TIE_POINTS] = tuple(points)
         if TRANSFORMATION in tags:
             matrix = list(tags[TRANSFORMATION])
-            world = _scale_world(_world_of_matrix(matrix), across, down, origin, origin)
+            world = scale_world(_world_of_matrix(matrix), across, down, origin)
             matrix[0], matrix[4], matrix[1], matrix[5], matrix[3], matrix[7] = world
             tags[TRANSFORMATION] = tuple(matrix)
         if RATIONAL_POLYNOMIAL in tags:
@@ -93,7 +96,7 @@ class Georeference:
             tags[RATIONAL_POLYNOMIAL] = tuple(terms)
         if GDAL_METADATA in tags:
             tags[GDAL_METADATA] = _STATISTICS.sub("", tags[GDAL_METADATA])
-        world = _scale_world(self.world, across, down, 0.5, 0.5) if self.world else ()
+        world = scale_world(self.world, across, down, 0.5) if self.world else ()
         if not self.auxiliary:
             return replace(self, tags=tags, world=world)
         from srflow.formats import pam
@@ -121,7 +124,7 @@ class Georeference:
             world = _world_of_matrix(self.tags[TRANSFORMATION])
         else:
             return ()
-        return _scale_world(world, 1, 1, self.origin, 0.5)
+        return _shift_world(world, 0.5 - self.origin, 0.5 - self.origin)
 
     @property
     def origin(self) -> float:
@@ -151,12 +154,12 @@ class Georeference:
         return dict(zip(keys[4::4], keys[7::4], strict=False))
 
 
-def scale_rpc(terms: dict[str, float], across: float, down: float) -> dict[str, float]:
+def scale_rpc(terms: dict[str, float], across: Axis, down: Axis) -> dict[str, float]:
     """Scale the terms of `RPC_GRID`. The offsets count from the first pixel's centre."""
     scaled = {}
     for name, value in terms.items():
-        factor = down if name.startswith("LINE") else across
-        scaled[name] = (value + 0.5) * factor - 0.5 if name.endswith("OFF") else value * factor
+        axis = down if name.startswith("LINE") else across
+        scaled[name] = axis.moved(value, 0.5) if name.endswith("OFF") else value * axis.factor
     return scaled
 
 
@@ -164,9 +167,13 @@ def _world_of_matrix(matrix: list[float]) -> World:
     return matrix[0], matrix[4], matrix[1], matrix[5], matrix[3], matrix[7]
 
 
-def _scale_world(world: World, across: float, down: float, old: float, new: float) -> World:
-    """Scale a transform whose position is `old` pixels from the corner, and move that to `new`."""
+def scale_world(world: World, across: Axis, down: Axis, origin: float) -> World:
+    """Scale and crop a transform whose position lies `origin` pixels from the corner."""
+    a, d, b, e, x, y = _shift_world(world, -origin, -origin)
+    scaled = a / across.factor, d / across.factor, b / down.factor, e / down.factor, x, y
+    return _shift_world(scaled, across.kept.start + origin, down.kept.start + origin)
+
+
+def _shift_world(world: World, columns: float, rows: float) -> World:
     a, d, b, e, x, y = world
-    corner_x, corner_y = x - old * (a + b), y - old * (d + e)
-    a, d, b, e = a / across, d / across, b / down, e / down
-    return a, d, b, e, corner_x + new * (a + b), corner_y + new * (d + e)
+    return a, d, b, e, x + (columns * a + rows * b), y + (columns * d + rows * e)

@@ -11,9 +11,9 @@ from srflow.formats.descriptions import Resize, resize_description, strip_descri
 from srflow.formats.geo import Georeference
 from srflow.formats.options import FileOptions
 from srflow.formats.parts import Part, media
+from srflow.options import CM_PER_INCH
 from srflow.raster import Raster
-
-CM_PER_INCH = 2.54
+from srflow.sizing import Sizing
 
 #: Programs write these when they do not know the resolution.
 _PLACEHOLDER_DPI = (72, 96)
@@ -189,43 +189,59 @@ class Metadata:
         )
 
     def resized(self, old: Raster, resize: Resize, options: FileOptions) -> Self:
-        """Describe the same scene, sampled at the size that `resize` gives for `old`."""
-        new = resize(old)
-        across, down = new.width / old.width, new.height / old.height
+        """Describe the same scene, scaled and cropped as `resize` says for `old`."""
+        sizing = resize(old)
+        across, down = sizing.across, sizing.down
         before = after = self.resolution
         if not isinstance(options.dpi, str):
             after = Resolution(options.dpi, options.dpi, "inch")
-        elif before and options.dpi == "scale":
-            after = Resolution(before.x * across, before.y * down, before.unit)
+        elif before:
+            x, y = sizing.densities(before.x, before.y, scaled=options.dpi == "scale")
+            after = Resolution(x, y, before.unit)
         denser = (after.x / before.x, after.y / before.y) if before and after else (1, 1)
         return replace(
-            self,
+            self._cropped(sizing) if sizing.crops else self,
             resolution=after,
-            exif=self.exif
-            and _resize_exif(self.exif, new, (across, down), after, self.orientation),
-            xmp=self.xmp and xmp.resize(self.xmp, (across, down), denser),
+            exif=self.exif and _resize_exif(self.exif, sizing, after, self.orientation),
+            xmp=self.xmp and xmp.resize(self.xmp, across, down, denser),
             georeference=self.georeference and self.georeference.scaled(across, down),
             description=self.description and resize_description(self.description, old, resize),
         )
 
+    def _cropped(self, sizing: Sizing) -> Self:
+        """Deal with what is laid over the whole picture, and so stays true only without a crop."""
+        from srflow.formats.photoshop import crop_paths
+
+        parts = self.parts
+        if any(part.role == "media" or part.announced for part in parts):
+            parts = tuple(  # The nameless ones, such as an index, go with what they describe.
+                media(part.name) if part.role == "media" or part.announced else part
+                for part in parts
+                if part.name or part.role == "colour"
+            )
+        stale = ("the faces or regions that its XMP marks do not follow the crop",)
+        return replace(
+            self,
+            parts=parts,
+            photoshop=self.photoshop and crop_paths(self.photoshop, sizing),
+            stack=self.stack and self.stack.cropped(sizing),
+            warnings=self.warnings + stale * xmp.has_regions(self.xmp),
+        )
+
 
 def _resize_exif(
-    block: bytes,
-    new: Raster,
-    scale: tuple[float, float],
-    resolution: Resolution | None,
-    orientation: int,
+    block: bytes, sizing: Sizing, resolution: Resolution | None, orientation: int
 ) -> bytes:
-    old = exif.read_numbers(block)
+    old, across, down = exif.read_numbers(block), sizing.across, sizing.down
     values: dict[int, float] = {
-        **dict.fromkeys(exif.WIDTHS, new.width),
-        **dict.fromkeys(exif.HEIGHTS, new.height),
+        **dict.fromkeys(exif.WIDTHS, len(across.kept)),
+        **dict.fromkeys(exif.HEIGHTS, len(down.kept)),
         # Panorama and photogrammetry programs work out the sensor's size from these.
-        exif.SENSOR_X_RESOLUTION: old.get(exif.SENSOR_X_RESOLUTION, 0) * scale[0],
-        exif.SENSOR_Y_RESOLUTION: old.get(exif.SENSOR_Y_RESOLUTION, 0) * scale[1],
+        exif.SENSOR_X_RESOLUTION: old.get(exif.SENSOR_X_RESOLUTION, 0) * across.factor,
+        exif.SENSOR_Y_RESOLUTION: old.get(exif.SENSOR_Y_RESOLUTION, 0) * down.factor,
         **_placing_numbers(resolution, orientation),
     }
-    return exif.scale_subject(exif.replace_numbers(block, values), *scale)
+    return exif.scale_subject(exif.replace_numbers(block, values), across, down)
 
 
 def _placing_numbers(resolution: Resolution | None, orientation: int) -> dict[int, float]:

@@ -10,9 +10,9 @@ import numpy as np
 
 from srflow.errors import ImageError
 from srflow.raster import Raster
+from srflow.sizing import Sizing
 
 _SHAPES = ("Rectangle", "Ellipse", "Point", "Line", "Polyline", "Polygon", "Label", "Mask")
-_ACROSS, _DOWN = ("X", "X1", "X2", "RadiusX", "Width"), ("Y", "Y1", "Y2", "RadiusY", "Height")
 _POINT = re.compile(r"([-+.\deE]+),([-+.\deE]+)")
 #: All that a reader needs to arrange and measure the pixels.
 _STRUCTURE = ("OME", "Image", "Pixels", "Channel", "TiffData", "Plane")
@@ -39,21 +39,21 @@ def has_annotations(xml: str) -> bool:
     )
 
 
-def resized(xml: str, first: Raster, resize: Callable[[Raster], Raster]) -> str:
+def resized(xml: str, first: Raster, resize: Callable[[Raster], Sizing]) -> str:
     """Rewrite the sizes of each image, which may differ, and the regions that are drawn on it."""
-    root, scales = _parse(xml), {}
+    root, sizings = _parse(xml), {}
     for image in root.iterfind("{*}Image"):
         for pixels in image.iterfind("{*}Pixels"):
             old = replace(
                 first, height=int(pixels.attrib["SizeY"]), width=int(pixels.attrib["SizeX"])
             )
-            _resize_pixels(pixels, old, new := resize(old))
+            _resize_pixels(pixels, sizing := resize(old))
             for reference in image.iterfind("{*}ROIRef"):
-                scales[reference.get("ID")] = new.width / old.width, new.height / old.height
-    usual = resize(first).width / first.width, resize(first).height / first.height
+                sizings[reference.get("ID")] = sizing
+    usual = resize(first)
     for region in root.iterfind("{*}ROI"):
-        for element in region.iter():
-            _resize_shape(element, *scales.get(region.get("ID"), usual))
+        for shape in (element for element in region.iter() if _name(element) in _SHAPES):
+            _resize_shape(shape, sizings.get(region.get("ID"), usual))
     return _to_text(root)
 
 
@@ -69,10 +69,10 @@ def stripped(xml: str) -> str:
     return _to_text(root)
 
 
-def _resize_pixels(pixels: Element, old: Raster, new: Raster) -> None:
-    for axis, before, after in (("X", old.width, new.width), ("Y", old.height, new.height)):
-        pixels.set(f"Size{axis}", str(after))
-        _multiply(pixels, f"PhysicalSize{axis}", before / after)
+def _resize_pixels(pixels: Element, sizing: Sizing) -> None:
+    for name, axis in (("X", sizing.across), ("Y", sizing.down)):
+        pixels.set(f"Size{name}", str(len(axis.kept)))
+        _multiply(pixels, f"PhysicalSize{name}", axis.old / axis.scaled)
     if "BigEndian" in pixels.attrib:
         pixels.set("BigEndian", "false")
     if pixels.get("Type") == "bit":
@@ -82,24 +82,31 @@ def _resize_pixels(pixels: Element, old: Raster, new: Raster) -> None:
         pixels.set("SignificantBits", str(8 * np.dtype(name).itemsize))
 
 
-def _resize_shape(element: Element, across: float, down: float) -> None:
-    if _name(element) == "Transform":
-        factors = {"A01": across / down, "A10": down / across, "A02": across, "A12": down}
-    elif _name(element) in _SHAPES:
-        factors = dict.fromkeys(_ACROSS, across) | dict.fromkeys(_DOWN, down)
-    else:
-        return
-    for name, factor in factors.items():
-        _multiply(element, name, factor)
-    if points := element.get("Points"):
-        element.set(
-            "Points", _POINT.sub(lambda m: f"{float(m[1]) * across},{float(m[2]) * down}", points)
-        )
+def _resize_shape(shape: Element, sizing: Sizing) -> None:
+    across, down = sizing.across.factor, sizing.down.factor
+    left, top = sizing.across.kept.start, sizing.down.kept.start
+    if (transform := shape.find("{*}Transform")) is not None:
+        _multiply(transform, "A01", across / down)
+        _multiply(transform, "A10", down / across)
+        _multiply(transform, "A02", across, less=left)
+        _multiply(transform, "A12", down, less=top)
+        left = top = 0  # The transform has moved it.
+    for letter, side, factor, start in (("X", "Width", across, left), ("Y", "Height", down, top)):
+        for name in (letter, f"{letter}1", f"{letter}2"):
+            _multiply(shape, name, factor, less=start)
+        for name in (side, f"Radius{letter}"):
+            _multiply(shape, name, factor)
+
+    def move(point: re.Match[str]) -> str:
+        return f"{float(point[1]) * across - left},{float(point[2]) * down - top}"
+
+    if points := shape.get("Points"):
+        shape.set("Points", _POINT.sub(move, points))
 
 
-def _multiply(element: Element, name: str, factor: float) -> None:
+def _multiply(element: Element, name: str, factor: float, *, less: float = 0) -> None:
     if value := element.get(name):
-        element.set(name, str(float(value) * factor))
+        element.set(name, str(float(value) * factor - less))
 
 
 def _name(element: Element) -> str:

@@ -1,11 +1,11 @@
 """What the user asks of the files. Importing this module is instant."""
 
-import math
 from dataclasses import dataclass
 from typing import Literal, get_args
 
 from srflow.errors import UsageError
 from srflow.formats.table import format_to_write
+from srflow.options import is_dpi
 
 Compression = Literal["deflate", "zstd", "lzw", "jpeg", "group4", "none"]
 
@@ -52,8 +52,7 @@ class FileOptions:
         if self.compression not in (None, *get_args(Compression)):
             choices = ", ".join(get_args(Compression))
             raise UsageError(f"compression must be one of {choices}, not {self.compression!r}")
-        is_number = isinstance(self.dpi, int | float) and 0 < self.dpi < math.inf
-        if not is_number and self.dpi not in ("scale", "keep"):
+        if not is_dpi(self.dpi) and self.dpi not in ("scale", "keep"):
             raise UsageError(f"dpi must be scale, keep or a positive number, not {self.dpi!r}")
         if self.max_pixels is not None and self.max_pixels < 1:
             raise UsageError(f"max_pixels must be at least 1, not {self.max_pixels}")

@@ -5,6 +5,7 @@ from xml.etree.ElementTree import Element, SubElement
 
 from srflow.formats import geo
 from srflow.formats.geo import Georeference, World
+from srflow.sizing import Axis
 
 #: These say how the old pixels were stored.
 _STALE_DOMAINS = ("IMAGE_STRUCTURE", "DERIVED_SUBDATASETS", "EXIF")
@@ -51,15 +52,16 @@ def to_text(root: Element) -> str | None:
     return ElementTree.tostring(root, "unicode") + "\n" if len(root) else None
 
 
-def scaled(xml: str, across: float, down: float) -> str | None:
-    """Cover the same ground with `across` times the columns and `down` times the rows."""
+def scaled(xml: str, across: Axis, down: Axis) -> str | None:
+    """Do as `Georeference.scaled` does."""
     root = ElementTree.fromstring(xml)
     for element in root.iterfind("GeoTransform"):
         x, a, b, y, d, e = map(float, (element.text or "").split(","))
-        element.text = f"{x}, {a / across}, {b / down}, {y}, {d / across}, {e / down}"
+        a, d, b, e, x, y = geo.scale_world((a, d, b, e, x, y), across, down, 0)
+        element.text = f"{x}, {a}, {b}, {y}, {d}, {e}"
     for point in root.iterfind("GCPList/GCP"):
-        for name, factor in (("Pixel", across), ("Line", down)):
-            point.set(name, str(float(point.get(name, 0)) * factor))
+        for name, axis in (("Pixel", across), ("Line", down)):
+            point.set(name, str(axis.moved(float(point.get(name, 0)))))
     items = {item.get("key"): item for item in root.iterfind("Metadata[@domain='RPC']/MDI")}
     old = {key: float((items[key].text or "").split()[0]) for key in geo.RPC_GRID if key in items}
     for key, value in geo.scale_rpc(old, across, down).items():

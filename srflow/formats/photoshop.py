@@ -6,10 +6,14 @@ from dataclasses import replace
 
 from srflow.formats.metadata import Metadata
 from srflow.formats.parts import PADDING, Part
+from srflow.sizing import Axis, Sizing
 
 _SIGNATURE = b"8BIM"
 _IPTC, _GUIDES = 0x0404, 0x0408
 _NO_GUIDES_BYTES = 16
+_PATHS = frozenset((0x0401, *range(0x07D0, 0x0BB6)))
+#: A record of a path: its kind, and for a knot three points as y and x, in 8.24 fixed point.
+_PATH_RECORD, _KNOTS, _ONE = struct.Struct(">H6i"), (1, 2, 4, 5), 1 << 24
 #: Paths, in fractions of the picture's size; the name of the one that clips; the caption, the
 #: copyright flag and its address; and the names and inks of extra channels.
 _KEPT = frozenset(
@@ -43,6 +47,24 @@ def with_resources(metadata: Metadata, block: bytes) -> Metadata:
     if block[end:].strip(PADDING):
         lost.append(Part("unreadable Photoshop resources"))
     return replace(metadata, iptc=iptc, photoshop=b"".join(kept) or None).with_parts(lost)
+
+
+def crop_paths(block: bytes, sizing: Sizing) -> bytes:
+    """Keep the paths on what they outline. They count in fractions of the picture's size."""
+    patched, size = bytearray(block), _PATH_RECORD.size
+    for code, data, _, end in _resources(block):
+        first = end - len(data) - len(data) % 2
+        for at in range(0, len(data) - size + 1, size) if code in _PATHS else ():
+            kind, *values = _PATH_RECORD.unpack_from(data, at)
+            if kind in _KNOTS:
+                moved = map(_crop_fraction, values, (sizing.down, sizing.across) * 3)
+                _PATH_RECORD.pack_into(patched, first + at, kind, *moved)
+    return bytes(patched)
+
+
+def _crop_fraction(value: int, axis: Axis) -> int:
+    moved = round(axis.moved(value / _ONE * axis.old) / len(axis.kept) * _ONE)
+    return min(max(moved, -(2**31)), 2**31 - 1)
 
 
 def pack_iptc(iptc: bytes) -> bytes:

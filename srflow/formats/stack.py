@@ -13,6 +13,7 @@ from srflow.formats import ome
 from srflow.formats.descriptions import is_imagej, is_ome, shape_record
 from srflow.formats.page import OutputPage
 from srflow.raster import Raster
+from srflow.sizing import Sizing
 
 #: OME-XML's symbols and OME-Zarr's names.
 UNITS = {
@@ -93,6 +94,16 @@ class Stack:
     def stripped(self) -> Self:
         """Drop the channels' names, and the settings for display that repeat them."""
         return replace(self, channel_names=(), omero=None)
+
+    def cropped(self, sizing: Sizing) -> Self:
+        """Give the spans of the part that is kept."""
+        spans = dict(self.spans)
+        for name, axis in (("y", sizing.down), ("x", sizing.across)):
+            if span := spans.get(name):
+                step = span.length / axis.scaled
+                start = None if span.start is None else span.start + axis.kept.start * step
+                spans[name] = Span(len(axis.kept) * step, span.unit, start)
+        return replace(self, spans=spans)
 
     @property
     def counts(self) -> Place:

@@ -58,6 +58,8 @@ class Format:
         The memory that the writer takes for each pixel, if that is more than a few copies.
     seeks : bool
         Whether the reader gives any window without decoding what lies above it.
+    is_one_file : bool
+        Whether an output can go down a pipe.
     stand_in : str
         The suffix of the outputs of a format that has no writer.
     """
@@ -72,6 +74,7 @@ class Format:
     streams: bool = True
     encoder_bytes: int | None = None
     seeks: bool = False
+    is_one_file: bool = True
     stand_in: str = ".tif"
 
 
@@ -102,10 +105,10 @@ FORMATS = (
            "srflow.formats.gif:read", "srflow.formats.gif:write",
            Holds.ALPHA | Holds.FRAMES, max_side=65_535, streams=False),
     Format("DeepZoom", (".dzi",), None,
-           None, "srflow.formats.deepzoom:write", Holds.ALPHA | Holds.PROFILE),
+           None, "srflow.formats.deepzoom:write", Holds.ALPHA | Holds.PROFILE, is_one_file=False),
     Format("OME-Zarr", (".ome.zarr", ".zarr"), None,
            "srflow.formats.zarr.reader:read", "srflow.formats.zarr.writer:write",
-           _DATA, seeks=True),
+           _DATA, seeks=True, is_one_file=False),
     Format("BMP", (".bmp",), rb"BM",
            "srflow.formats.bitmaps:read_bmp", "srflow.formats.bitmaps:write_bmp",
            Holds.ALPHA | Holds.RESOLUTION, max_side=32_767, streams=False),

@@ -4,6 +4,8 @@ import re
 from enum import Flag, auto
 from typing import TYPE_CHECKING
 
+from srflow.sizing import Axis
+
 if TYPE_CHECKING:
     from xml.dom.minidom import Attr, Document, Element
 
@@ -39,17 +41,27 @@ _PROPERTIES = (
 )
 
 
-def resize(xmp: bytes, scale: tuple[float, float], denser: tuple[float, float]) -> bytes:
-    """Multiply the pixel counts by `scale` and the resolution by `denser`, across and down."""
+def resize(xmp: bytes, across: Axis, down: Axis, denser: tuple[float, float]) -> bytes:
+    """Update the pixel counts, and multiply the resolution by `denser`, across and down."""
 
     def count(match: re.Match[bytes]) -> bytes:
-        is_down = bool(re.search(rb"YDim|Length|Height|Top", match[1]))
-        return b"%s%d" % (match[1], round(int(match[2]) * scale[is_down]))
+        axis = down if re.search(rb"YDim|Length|Height|Top", match[1]) else across
+        value = int(match[2]) * axis.factor
+        if re.search(rb"Left|Top", match[1]):  # The picture's place in its panorama.
+            value += axis.kept.start
+        elif b"FullPano" not in match[1]:
+            value *= len(axis.kept) / axis.scaled
+        return b"%s%d" % (match[1], round(value))
 
     def numerator(match: re.Match[bytes]) -> bytes:
         return b"%s%d" % (match[1], round(int(match[3]) * denser[match[2] == b"Y"]))
 
     return _RESOLUTION.sub(numerator, _PIXEL_COUNT.sub(count, xmp))
+
+
+def has_regions(xmp: bytes | None) -> bool:
+    """Tell whether a packet marks faces or other areas, which it does in fractions of the size."""
+    return bool(xmp and re.search(rb"mwg-rs:RegionList|MPRI:Regions|:ImageRegion", xmp))
 
 
 def announcements(xmp: bytes | None) -> Announced:

@@ -1,5 +1,7 @@
 """Settle the size, orientation and metadata of each page's output."""
 
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -7,15 +9,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from srflow.engine.upscaler import output_raster
+from srflow.engine.upscaler import plan_size
 from srflow.formats.limits import check_held
 from srflow.formats.metadata import Metadata
 from srflow.formats.page import DecodedOnDemand, Page, decoding
 from srflow.formats.table import Holds, format_to_write
 from srflow.jobs.job import Job
 from srflow.methods.own_model import method_name
-from srflow.options import Options
+from srflow.options import Options, is_dpi
 from srflow.raster import Raster
+from srflow.sizing import with_pixel_aspect
 
 #: For each EXIF orientation: whether to transpose, and then the steps down and across.
 _TURNS = {
@@ -28,6 +31,7 @@ _TURNS = {
     8: (True, -1, 1),
 }
 _SIDEWAYS = (5, 6, 7, 8)
+_SQUARE_TOLERANCE = 0.02
 
 
 @dataclass(frozen=True)
@@ -39,7 +43,8 @@ class PagePlan:
     page : Page
         The input, turned upright if the output will lack the orientation tag.
     options : Options
-        The job's, with a target width and height swapped if the page is stored sideways.
+        The job's, with a target width and height swapped if the page is stored sideways, and
+        the method ``nearest`` if it holds class codes.
     raster, metadata : Raster, Metadata
         The output's.
     """
@@ -63,12 +68,26 @@ def plan_page(page: Page, job: Job) -> PagePlan:
         page = _upright(page)
     if page.metadata.orientation in _SIDEWAYS:
         options = replace(options, width=options.height, height=options.width)
-    resize = partial(output_raster, options=options)
+    if page.metadata.classes:
+        options = replace(options, method="nearest", model=None, denoise=0.0)
+    if density := page.metadata.resolution:
+        page = replace(page, raster=with_pixel_aspect(page.raster, density.x, density.y, options))
+    resize = partial(plan_size, options=options)
     signed = replace(page.metadata, software=f"srflow {method_name(options)}")
     metadata = signed.stripped() if file_options.strip else signed
-    raster = resize(page.raster)
+    metadata = replace(metadata, warnings=(*metadata.warnings, *_surprises(page, job)))
+    raster = resize(page.raster).output
     with decoding():  # Malformed map tags or XML show only now.
         return PagePlan(page, options, raster, metadata.resized(page.raster, resize, file_options))
+
+
+def _surprises(page: Page, job: Job) -> Iterator[str]:
+    if page.metadata.classes and method_name(job.options) != "nearest":
+        yield "a map's palette holds class codes, which are repeated, not interpolated"
+    density = page.metadata.resolution
+    is_oblong = density and not math.isclose(density.x, density.y, rel_tol=_SQUARE_TOLERANCE)
+    if is_oblong and is_dpi(job.file_options.dpi) and not job.options.square_pixels:
+        yield "its pixels are oblong, so one dpi distorts it; --square-pixels keeps its shape"
 
 
 def _upright(page: Page) -> Page:

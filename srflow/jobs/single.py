@@ -4,22 +4,24 @@ import dataclasses
 import logging
 import os
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
+from srflow.errors import UsageError
 from srflow.formats.options import FileOptions
 from srflow.jobs.job import Job, Result
 from srflow.jobs.naming import default_target
+from srflow.jobs.piping import End, run_piped
 from srflow.jobs.runner import run_job
 from srflow.jobs.streaming import Progress
 from srflow.methods.model import Model
-from srflow.options import Options
+from srflow.options import Options, to_pixels
 
 logger = logging.getLogger(__name__)
 
 
 def upscale_file(
-    source_path: str | os.PathLike[str],
-    target_path: str | os.PathLike[str] | None = None,
+    source_path: str | os.PathLike[str] | IO[bytes],
+    target_path: str | os.PathLike[str] | IO[bytes] | None = None,
     scale: float | None = None,
     method: str = "jor",
     *,
@@ -37,10 +39,11 @@ def upscale_file(
 
     Parameters
     ----------
-    source_path : path
-        The input, which is never changed.
-    target_path : path, optional
-        The output, whose suffix chooses the format. By default ``a.png`` gives ``a_x2.png``.
+    source_path : path or binary file object
+        The input, which is never changed. An object is read from its position to its end.
+    target_path : path or binary file object, optional
+        The output, whose suffix chooses the format. By default ``a.png`` gives ``a_x2.png``. An
+        object gets `format`, or else the input's format, and is left open.
     scale, method, model, source, threads, tile
         As in `Options`.
     overwrite : bool
@@ -49,6 +52,7 @@ def upscale_file(
         Called with the output pixels that are done and their total.
     **options
         Any other field of `Options`, such as `width`, or of `FileOptions`, such as `quality`.
+        With a number for `dpi`, a size may be physical, as in ``width="20cm"``.
 
     Returns
     -------
@@ -66,6 +70,8 @@ def upscale_file(
     """
     for_files = {field.name for field in dataclasses.fields(FileOptions)} & options.keys()
     file_options = FileOptions(**{name: options.pop(name) for name in for_files})
+    for side in ("width", "height"):
+        options[side] = to_pixels(options.get(side), file_options.dpi)
     settings = Options(
         scale=scale,
         method=method,
@@ -75,9 +81,23 @@ def upscale_file(
         tile=tile,
         **options,
     )
-    path = Path(source_path)
-    target = Path(target_path or default_target(path, settings, file_options))
-    result = run_job(Job(path, target, settings, file_options, overwrite), progress=progress)
+    origin = _as_end(source_path)
+    if target_path is not None and target_path != "":
+        target = _as_end(target_path)
+    elif isinstance(origin, Path):
+        target = default_target(origin, settings, file_options)
+    else:
+        raise UsageError("a file object has no name to derive the output's from; give a target")
+    if isinstance(origin, Path) and isinstance(target, Path):
+        result = run_job(Job(origin, target, settings, file_options, overwrite), progress=progress)
+    else:
+        result = run_piped(
+            origin, target, settings, file_options, overwrite=overwrite, progress=progress
+        )
     for warning in result.warnings:
-        logger.warning("%s: %s", path, warning)
+        logger.warning("%s: %s", result.source, warning)
     return result
+
+
+def _as_end(file: str | os.PathLike[str] | IO[bytes]) -> End:
+    return Path(file) if isinstance(file, str | os.PathLike) else file

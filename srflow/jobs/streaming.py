@@ -3,17 +3,13 @@
 from collections.abc import Callable, Generator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
-from fractions import Fraction
 from typing import Any
 
 from numpy.typing import NDArray
 
 from srflow.engine.upscaler import Upscaler
-from srflow.formats.page import OutputPage, Page
-from srflow.formats.strips import rows_per_piece
+from srflow.formats.page import OutputPage
 from srflow.jobs.pages import PagePlan
-from srflow.raster import Raster
-from srflow.stages.base import nearest_pixels
 
 #: Called on the job's thread with the output pixels that are done and their total.
 Progress = Callable[[int, int], object]
@@ -64,24 +60,8 @@ class Stream:
 
     def _strips(self, plan: PagePlan) -> Generator[NDArray[Any]]:
         page = plan.page
-        if page.metadata.classes:
-            self.warn("a map's palette holds class codes, which are repeated, not interpolated")
-            self.method = self.method or "nearest"
-            return _repeat_pixels(page, plan.raster)
         upscaler = Upscaler(page.raster, page.pixels, plan.options)
         if self.method is None:
             self.method, self.source_kind = upscaler.method, upscaler.source
             self.noise = upscaler.noise
         return upscaler.strips(page.pixels)
-
-
-def _repeat_pixels(page: Page, output: Raster) -> Generator[NDArray[Any]]:
-    """Yield strips in which each pixel copies the nearest input pixel."""
-    height, width, _ = page.raster.shape
-    rows = nearest_pixels(range(output.height), Fraction(output.height, height))
-    columns = nearest_pixels(range(output.width), Fraction(output.width, width))
-    step = rows_per_piece(output)
-    for top in range(0, output.height, step):
-        wanted = rows[top : top + step]
-        window = page.pixels[int(wanted[0]) : int(wanted[-1]) + 1, 0:width]
-        yield window.take(columns, axis=1)[wanted - wanted[0]]

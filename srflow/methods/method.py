@@ -84,7 +84,7 @@ class Method:
         Whether selection depends on contrast. Features are then scaled so that white is 1, as
         they are in training.
     needs_model : bool
-        False only for bicubic, which adds no detail.
+        False only for interpolation, which adds no detail.
     colours : (3, 3) nested tuple of float
         The `Model.colours` of the models that it trains.
     threshold : float
@@ -195,13 +195,6 @@ class Method:
         """The keyword arguments of `train`, with their defaults."""
         parameters = inspect.signature(self.train).parameters.values()
         return {each.name: each.default for each in parameters if each.default is not each.empty}
-
-
-class BicubicMethod(Method):
-    """Plain bicubic interpolation, exactly as in MATLAB. The baseline of every table."""
-
-    name = "bicubic"
-    needs_model = False
 
 
 @functools.cache

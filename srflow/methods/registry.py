@@ -10,7 +10,8 @@ import pluggy
 
 from srflow.errors import PluginError, UsageError
 from srflow.methods import hookspecs
-from srflow.methods.method import BicubicMethod, Method
+from srflow.methods.interpolation import INTERPOLATIONS
+from srflow.methods.method import Method
 
 logger = logging.getLogger(__name__)
 
@@ -54,7 +55,8 @@ def _loaded() -> _Registry:
         if not _registry.loaded:
             _registry.loaded = True
             _registry.manager.add_hookspecs(hookspecs)
-            _registry.claims["bicubic"]["srflow"] = BicubicMethod()
+            for method in INTERPOLATIONS:
+                _registry.claims[method.name]["srflow"] = method
             for entry in entry_points(group="srflow"):
                 _registry.load(entry)
     return _registry

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from srflow.kernels.buffers import aligned_copy
 from srflow.kernels.resampling import ROWS, SPAN, Resampling
 from srflow.kernels.simd import LANES
-from srflow.stages.base import Stage, Tile, Zoom, cover
+from srflow.stages.base import Stage, Tile, Zoom, cover, nearest_pixels
 from srflow.stages.sweep import Sweep
 
 
@@ -33,6 +33,8 @@ def _cubic(distance: NDArray[np.float64]) -> NDArray[np.float64]:
 
 #: Keys's cubic with a = -0.5.
 CUBIC = Filter(_cubic, 2)
+#: The windowed sinc with three lobes.
+LANCZOS = Filter(lambda x: np.sinc(x) * np.sinc(x / 3) * (np.abs(x) < 3), 3)
 
 
 class Resample(Stage):
@@ -82,6 +84,24 @@ class Bicubic(Resample):
         self, zoom: int | Fraction | Zoom, *, reads: str = "image", writes: str = "enlarged"
     ) -> None:
         super().__init__(zoom, CUBIC, reads=reads, writes=writes)
+
+
+class Nearest(Stage):
+    """Resize by copying the input pixel under each new centre, whatever its type."""
+
+    reads = {"pixels": 0}
+    writes = "output"
+
+    def __init__(self, zoom: Zoom) -> None:
+        self.zoom = zoom
+
+    def __call__(self, tile: Tile) -> NDArray[Any]:
+        """Return ``(bands, rows, columns)``, as a view of interleaved pixels."""
+        pixels = tile["pixels"].transpose(1, 2, 0)
+        for axis, span, zoom in ((1, tile.columns, self.zoom[1]), (0, tile.rows, self.zoom[0])):
+            if zoom != 1:
+                pixels = pixels.take(nearest_pixels(span, zoom) - cover(span, zoom).start, axis)
+        return pixels.transpose(2, 0, 1)
 
 
 class _Axis(NamedTuple):

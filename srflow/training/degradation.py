@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 from srflow.engine.planes import apply
 from srflow.errors import UsageError
 from srflow.stages import Resample
-from srflow.stages.resample import CUBIC, Filter
+from srflow.stages.resample import CUBIC, LANCZOS, Filter
 
 _FILTERS = {
     "bicubic": CUBIC,
-    "lanczos": Filter(lambda x: np.sinc(x) * np.sinc(x / 3) * (np.abs(x) < 3), 3),
+    "lanczos": LANCZOS,
     "bilinear": Filter(lambda x: np.maximum(1 - np.abs(x), 0), 1),
     "box": Filter(lambda x: (np.abs(x) < 0.5).astype(np.float64), 1),
     # At an even scale two pixels are equally near the middle. This takes the second.

@@ -31,7 +31,7 @@ def test_help_imports_nothing_heavy():
 def test_methods_lists_the_fixed_names(run):
     rows = map(json.loads, run("methods --json").stdout.splitlines())
     scales = {row["name"]: row["scales"] for row in rows}
-    assert scales.pop("bicubic") == []
+    assert [scales.pop(name) for name in ("bicubic", "lanczos", "nearest")] == [[], [], []]
     learnt = "jor jor-knn forest cascade anr gr aplus zeyde ne-ls ne-nnls ne-lle ne-rr"
     assert scales == {name: [2, 3, 4] for name in learnt.split()}
     assert "--preset paper" in run("methods -v").stdout

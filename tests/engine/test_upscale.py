@@ -169,7 +169,7 @@ def test_any_memory_layout_works_and_stays_unchanged():
     [
         (PHOTO, {"scale": 9}, "from 1 to 8"),
         (PHOTO, {"scale": float("nan")}, "from 1 to 8"),
-        (PHOTO, {"width": 20}, "from 1 to 8"),
+        (PHOTO, {"width": "20cm"}, "dpi"),
         (PHOTO, {"scale": 2, "width": 320}, "not both"),
         (PHOTO, {"method": "magic"}, "choose from .*jor"),
         (PHOTO, {"source": "fax"}, "one of auto"),

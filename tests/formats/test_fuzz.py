@@ -11,7 +11,7 @@ import sys
 import tempfile
 import warnings
 from contextlib import suppress
-from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +22,8 @@ from PIL import Image
 
 from formats import samples
 from formats.samples import catalogue_exif, encoded, photo, with_segment
+from srflow import Options
+from srflow.engine.upscaler import plan_size
 from srflow.errors import ImageError
 from srflow.formats import Encoding, OutputPage, open_image
 from srflow.formats.page import decoding
@@ -84,7 +86,9 @@ def copy(source, name):
         outputs = []
         for page in pages:
             with decoding():
-                metadata = page.metadata.resized(page.raster, replace, encoding.options)
+                metadata = page.metadata.resized(
+                    page.raster, partial(plan_size, options=Options(scale=1)), encoding.options
+                )
                 page.metadata.stripped()
             outputs.append(OutputPage(page.raster, iter([page.pixels[:, :]]), metadata))
         outputs = prepare_pages(outputs, format_to_write(name), encoding)

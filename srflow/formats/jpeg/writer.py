@@ -34,9 +34,10 @@ from srflow.formats.jpeg.segments import (
     read_segments,
     with_size,
 )
-from srflow.formats.metadata import CM_PER_INCH, Metadata, Resolution
+from srflow.formats.metadata import Metadata, Resolution
 from srflow.formats.page import Encoding, OutputPage
 from srflow.formats.strips import map_in_order, regroup, rows_per_piece
+from srflow.options import CM_PER_INCH
 
 _MAX_PAYLOAD = 65_533
 #: From this quality on, colour is stored at full resolution, as libvips and Photoshop do.

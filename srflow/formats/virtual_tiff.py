@@ -1,0 +1,122 @@
+"""Give libvips an image whose pixels Python computes on demand.
+
+pyvips cannot define an operation, but libvips loads from any seekable source. So this poses as an
+uncompressed, tiled BigTIFF, and computes each tile when its bytes are asked for.
+"""
+
+import logging
+import math
+import os
+import struct
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from srflow.formats.libvips import pyvips
+from srflow.raster import Raster
+
+logger = logging.getLogger(__name__)
+
+#: Computes the ``(rows, columns, bands)`` pixels of a window.
+Compute = Callable[[slice, slice], NDArray[Any]]
+
+#: libvips keeps two rows of tiles, and reads one tile at a time, which must occupy all cores.
+_TILE_ROW_BYTES, _TILE_BYTES = 96 << 20, 16 << 20
+_MOST_ROWS, _MOST_COLUMNS = 512, 8192
+_TILE_UNIT = 16  # TIFF's rule for the sides of a tile.
+_FIELD_TYPES = {"H": 3, "I": 4, "Q": 16}
+_SAMPLE_FORMATS = {"u": 1, "i": 2, "f": 3}
+
+
+def lazy_image(raster: Raster, compute: Compute) -> pyvips.Image:
+    """Return an image that calls `compute` on libvips's threads, one window at a time."""
+    file, source = _VirtualTiff(raster, compute), pyvips.SourceCustom()
+    source.on_read(file.read)
+    source.on_seek(file.seek)
+    # At any milder setting, libvips paints a tile black if it cannot be read.
+    return pyvips.Image.new_from_source(source, "", fail_on="warning")
+
+
+class _VirtualTiff:
+    def __init__(self, raster: Raster, compute: Compute) -> None:
+        self._raster, self._compute = raster, compute
+        pixel_bytes = raster.bands * raster.dtype.itemsize
+        tallest = min(_TILE_ROW_BYTES // (raster.width * pixel_bytes), _MOST_ROWS)
+        self._rows = _tile_side(raster.height, tallest)
+        widest = min(_TILE_BYTES // (self._rows * pixel_bytes), _MOST_COLUMNS)
+        self._columns = _tile_side(raster.width, widest)
+        self._across = math.ceil(raster.width / self._columns)
+        self._count = self._across * math.ceil(raster.height / self._rows)
+        self._tile_bytes = self._rows * self._columns * pixel_bytes
+        self._header = self._pack_header(first_tile=len(self._pack_header(first_tile=0)))
+        self._size = len(self._header) + self._count * self._tile_bytes
+        self._position = 0
+        self._last: tuple[int, memoryview] | None = None
+
+    def seek(self, offset: int, whence: int) -> int:
+        origins = {os.SEEK_SET: 0, os.SEEK_CUR: self._position, os.SEEK_END: self._size}
+        self._position = origins[whence] + offset
+        return self._position
+
+    def read(self, size: int) -> bytes | memoryview | None:
+        """Give up to `size` bytes. None, the end of the file, is also how a failure is told."""
+        if self._position >= self._size:
+            return None
+        data: bytes | memoryview = self._header[self._position : self._position + size]
+        if not data:
+            number, at = divmod(self._position - len(self._header), self._tile_bytes)
+            try:
+                data = self._tile(number)[at : at + size]
+            except Exception as error:  # It cannot travel through libvips's C.
+                logger.error("A part of a pyvips image could not be upscaled: %s", error)
+                return None
+        self._position += len(data)
+        return data
+
+    def _tile(self, number: int) -> memoryview:
+        if self._last is None or self._last[0] != number:
+            top, left = number // self._across * self._rows, number % self._across * self._columns
+            height, width, bands = self._raster.shape
+            pixels = self._compute(
+                slice(top, min(top + self._rows, height)),
+                slice(left, min(left + self._columns, width)),
+            )
+            tile = np.zeros((self._rows, self._columns, bands), pixels.dtype.newbyteorder("<"))
+            tile[: len(pixels), : pixels.shape[1]] = pixels
+            self._last = number, tile.data.cast("B")
+        return self._last[1]
+
+    def _pack_header(self, first_tile: int) -> bytes:
+        height, width, bands = self._raster.shape
+        dtype, step = self._raster.dtype, self._tile_bytes
+        tags = {
+            256: ("I", [width]),
+            257: ("I", [height]),
+            258: ("H", [8 * dtype.itemsize] * bands),
+            262: ("H", [1]),  # Grey, with the other bands as extra samples of no meaning.
+            277: ("H", [bands]),
+            322: ("I", [self._columns]),
+            323: ("I", [self._rows]),
+            324: ("Q", [first_tile + number * step for number in range(self._count)]),
+            325: ("Q", [step] * self._count),
+            **({338: ("H", [0] * (bands - 1))} if bands > 1 else {}),
+            339: ("H", [_SAMPLE_FORMATS[dtype.kind]] * bands),
+        }
+        start = struct.pack("<2sHHHQQ", b"II", 43, 8, 0, 16, len(tags))
+        end = len(start) + 20 * len(tags) + 8
+        entries, arrays = b"", b""
+        for code, (kind, values) in tags.items():
+            value = struct.pack(f"<{len(values)}{kind}", *values)
+            if len(value) > 8:
+                value, arrays = struct.pack("<Q", end + len(arrays)), arrays + value
+            entries += struct.pack("<HHQ8s", code, _FIELD_TYPES[kind], len(values), value)
+        # libvips looks this far to tell formats apart, which must compute no tile.
+        return (start + entries + bytes(8) + arrays).ljust(4096, b"\0")
+
+
+def _tile_side(length: int, longest: int) -> int:
+    """Return the side that cuts a length into the fewest tiles, with the least padding."""
+    units = math.ceil(length / _TILE_UNIT)
+    return math.ceil(units / math.ceil(units / max(longest // _TILE_UNIT, 1))) * _TILE_UNIT
