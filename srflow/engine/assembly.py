@@ -51,7 +51,8 @@ def assemble(
     if tuple(chain) != standard.stages:
         return Pipeline(chain)
     # The stages would change hidden colour and round the largest integers, for nothing.
-    return Pipeline([Nearest(zoom)]) if zoom == (1, 1) and not (jpeg or noise) else standard
+    is_unchanged = zoom[0] == zoom[1] == 1 and not (jpeg or noise)
+    return Pipeline([Nearest(zoom)]) if is_unchanged else standard
 
 
 # Images of one kind share a pipeline: for a thumbnail, making one takes as long as running it.

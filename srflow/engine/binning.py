@@ -84,7 +84,8 @@ class BinnedPixels:
     def _sums(self, values: NDArray[Any]) -> NDArray[Any]:
         """Add up each block in one fixed order, so that no window rounds it differently."""
         down = self._bins[0]
-        sums = values[::down].astype(np.float32 if self._raster.dtype.itemsize == 1 else np.float64)
+        wide = np.float32 if self._raster.dtype.itemsize == 1 else np.float64
+        sums: NDArray[Any] = values[::down].astype(wide)
         for row in range(1, down):
             sums += values[row::down]
         planes = sums.transpose(2, 0, 1)  # NumPy is slow where its inner loop runs over bands.
