@@ -1,4 +1,5 @@
 import gc
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -54,9 +55,28 @@ def test_frames_and_metadata_stay():
     np.testing.assert_array_equal(result.numpy(), np.vstack([*map(enlarged, frames)]))
 
 
-def test_only_what_is_asked_for_is_computed(monkeypatch):
-    windows, window = [], Upscaler.window
-    monkeypatch.setattr(Upscaler, "window", lambda *a: windows.append(a[2:]) or window(*a))
+@pytest.fixture
+def windows(monkeypatch):
+    """The corners of the windows that are computed."""
+    corners, window = [], Upscaler.window
+
+    def recorded(self, pixels, rows, columns):
+        corners.append((rows.start, columns.start))
+        return window(self, pixels, rows, columns)
+
+    monkeypatch.setattr(Upscaler, "window", recorded)
+    return corners
+
+
+def test_no_part_is_computed_more_than_twice(windows):
+    pixels = np.tile(PHOTO[:, :30], (12, 1, 1))
+    result = enlarged_vips(pyvips.Image.new_from_array(pixels))
+    outputs = [result.copy(xoffset=number).numpy() for number in range(4)]
+    assert max(Counter(windows).values()) == 2
+    np.testing.assert_array_equal(outputs[-1], enlarged(pixels))
+
+
+def test_only_what_is_asked_for_is_computed(windows):
     result = enlarged_vips((pyvips.Image.black(3000, 2000) + 7).cast("uchar"))
     assert windows == []
     assert result.crop(5000, 3000, 8, 8).avg() == 7

@@ -47,7 +47,7 @@ def attempt_in_blocks(cluster: Cluster, job: Job, progress: Progress | None) -> 
         with open_image(job.source, max_pixels=job.file_options.max_pixels) as pages:
             page = plan_page(pages[0], job).page
             # Such pixels are converted on their way to the writer, which blocks would bypass.
-            is_converted = page.metadata.classes or page.metadata.depth or page.metadata.masked
+            is_converted = page.metadata.depth or page.metadata.masked
             if is_converted or not format_of_file(job.source).seeks:
                 return None
     except (SrflowError, OSError):

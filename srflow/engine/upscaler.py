@@ -70,7 +70,7 @@ class Upscaler:
     def strips(self, pixels: Pixels) -> Generator[NDArray[Any]]:
         """Yield the output from top to bottom, as fresh ``(rows, width, bands)`` arrays.
 
-        It reads full-width windows whose top never moves up, on the caller's thread.
+        It reads windows of one width whose top never moves up, on the caller's thread.
         """
         return self._tiler.strips(
             self._binned(pixels), self._sizing.down.kept, self._sizing.across.kept

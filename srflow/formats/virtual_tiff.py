@@ -4,12 +4,15 @@ pyvips cannot define an operation, but libvips loads from any seekable source. S
 uncompressed, tiled BigTIFF, and computes each tile when its bytes are asked for.
 """
 
+import functools
 import logging
 import math
 import os
 import struct
+import tempfile
+import weakref
 from collections.abc import Callable
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,7 +27,7 @@ Compute = Callable[[slice, slice], NDArray[Any]]
 
 #: libvips keeps two rows of tiles, and reads one tile at a time, which must occupy all cores.
 _TILE_ROW_BYTES, _TILE_BYTES = 96 << 20, 16 << 20
-_MOST_ROWS, _MOST_COLUMNS = 512, 8192
+_MOST_ROWS, _MOST_COLUMNS = 512, 4096
 _TILE_UNIT = 16  # TIFF's rule for the sides of a tile.
 _FIELD_TYPES = {"H": 3, "I": 4, "Q": 16}
 _SAMPLE_FORMATS = {"u": 1, "i": 2, "f": 3}
@@ -54,6 +57,8 @@ class _VirtualTiff:
         self._size = len(self._header) + self._count * self._tile_bytes
         self._position = 0
         self._last: tuple[int, memoryview] | None = None
+        self._computed: set[int] = set()
+        self._spilt: dict[int, int] = {}  # Each tile's offset in `_spill`.
 
     def seek(self, offset: int, whence: int) -> int:
         origins = {os.SEEK_SET: 0, os.SEEK_CUR: self._position, os.SEEK_END: self._size}
@@ -76,17 +81,40 @@ class _VirtualTiff:
         return data
 
     def _tile(self, number: int) -> memoryview:
-        if self._last is None or self._last[0] != number:
-            top, left = number // self._across * self._rows, number % self._across * self._columns
-            height, width, bands = self._raster.shape
-            pixels = self._compute(
-                slice(top, min(top + self._rows, height)),
-                slice(left, min(left + self._columns, width)),
-            )
-            tile = np.zeros((self._rows, self._columns, bands), pixels.dtype.newbyteorder("<"))
-            tile[: len(pixels), : pixels.shape[1]] = pixels
-            self._last = number, tile.data.cast("B")
-        return self._last[1]
+        """Return a tile's bytes. One that is needed a second time is then kept on disk.
+
+        A saver needs each tile once and so takes no disk, while a rotation needs each many times.
+        """
+        if self._last and self._last[0] == number:
+            return self._last[1]
+        if number in self._spilt:
+            self._spill.seek(self._spilt[number])
+            tile = memoryview(self._spill.read(self._tile_bytes))
+        else:
+            tile = self._compute_tile(number)
+            if number in self._computed:
+                offset = self._spill.seek(0, os.SEEK_END)
+                self._spill.write(tile)
+                self._spill.flush()
+                self._spilt[number] = offset
+            self._computed.add(number)
+        self._last = number, tile
+        return tile
+
+    @functools.cached_property
+    def _spill(self) -> IO[bytes]:
+        file = tempfile.TemporaryFile()  # noqa: SIM115 (It lives as long as the image.)
+        weakref.finalize(self, file.close)
+        return file
+
+    def _compute_tile(self, number: int) -> memoryview:
+        top, left = number // self._across * self._rows, number % self._across * self._columns
+        height, width, bands = self._raster.shape
+        rows = slice(top, min(top + self._rows, height))
+        pixels = self._compute(rows, slice(left, min(left + self._columns, width)))
+        tile = np.zeros((self._rows, self._columns, bands), pixels.dtype.newbyteorder("<"))
+        tile[: len(pixels), : pixels.shape[1]] = pixels
+        return tile.data.cast("B")
 
     def _pack_header(self, first_tile: int) -> bytes:
         height, width, bands = self._raster.shape

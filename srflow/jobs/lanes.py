@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from srflow.formats.limits import memory_budget
 
-#: The output pixels up to which each lane but the last takes a job.
+#: The pixels, of its output or a larger input, up to which each lane but the last takes a job.
 _LIMITS = (4_000_000, 100_000_000, 500_000_000)
 LANES = range(len(_LIMITS) + 1)
 #: These two run files side by side, since starting and finishing one keeps only one core busy.
@@ -32,7 +32,7 @@ class DeferredError(Exception):
 
 @dataclass(frozen=True)
 class Demand:
-    """What a job's header says of its cost: output pixels, bytes of memory, and if it streams."""
+    """What a job's header says of its cost: pixels, bytes of memory, and if it streams."""
 
     pixels: int = 0
     memory: int = 0

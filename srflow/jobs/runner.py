@@ -118,7 +118,8 @@ def write_output(
             memory = estimate_memory(inputs, outputs, file_format, encoding.threads)
             check_memory(memory, file_format, limit)
             if admit:
-                admit(Demand(stream.total, memory.total, file_format.streams))
+                read_pixels = sum(page.raster.height * page.raster.width for page in inputs)
+                admit(Demand(max(stream.total, read_pixels), memory.total, file_format.streams))
         stream.checkpoint()
         origin = Origin.of(job, stamp, digest(files))
         if action is Action.VERIFY:

@@ -5,6 +5,8 @@ import pytest
 import skimage.data
 
 import srflow
+from srflow.probe import probed_rows
+from srflow.raster import describe_array
 
 PHOTO = skimage.data.astronaut()[100:190, 200:310]
 WITH_HOLE = np.where(np.eye(90, 110, dtype=bool), np.nan, PHOTO[..., 0] * 1e20).astype(">f4")
@@ -43,8 +45,10 @@ def test_nothing_is_read_until_asked_and_then_only_what_is_needed():
     assert lazy.chunksize == (1000, 1000)
     with dask.config.set(scheduler="sync"):
         assert not lazy[50_100:50_200, 5_100:5_200].compute().any()
-    probed = {block for block in read if block[0] < 4}
-    assert read - probed == {(row, column) for row in (49, 50, 51) for column in (4, 5, 6)}
+    strips = probed_rows(describe_array(array.shape, array.dtype))
+    probed_chunks = {row // 500 for rows in strips for row in range(rows.start, rows.stop)}
+    probed = {(row, column) for row in probed_chunks for column in range(10)}
+    assert read == probed | {(row, column) for row in (49, 50, 51) for column in (4, 5, 6)}
 
 
 def test_an_unknown_size_is_refused():
