@@ -58,13 +58,15 @@ class Upscaler:
         self._zoom = zoom[0] * self._bins[0], zoom[1] * self._bins[1]
         if self._bins != UNBINNED:  # Such a reduction leaves no noise to remove.
             options = dataclasses.replace(options, denoise=0.0)
-        self.options = options
+        if raster.alpha and not (options.alpha == "coverage" and probe.alpha_is_plausible()):
+            # The band is data, so it must hide no pixel from the probe either.
+            raster = dataclasses.replace(raster, alpha=None)
+            probe = Probe(raster, pixels)
+        self.raster, self.options = raster, options
         self.method = passes.method.name
         self._diagnosis = diagnose(probe, passes, options)
         self.source = self._diagnosis.source_kind
         self.noise = max((each.sigma for each in self._diagnosis.measures.noise), default=None)
-        covers = raster.alpha and options.alpha == "coverage" and probe.alpha_is_plausible()
-        self.raster = raster if covers else dataclasses.replace(raster, alpha=None)
         self._built: Tiler | None = None
 
     def strips(self, pixels: Pixels) -> Generator[NDArray[Any]]:
