@@ -39,7 +39,9 @@ def comparison() -> Image.Image:
             crop = crop.resize((_SIDE * _ZOOM,) * 2, Image.Resampling.NEAREST)
             sheet.paste(crop, (column * step, _LABEL + row * step))
     for column, name in enumerate(names):
-        ImageDraw.Draw(sheet).text((column * step + 2, 4), name, "black", ImageFont.load_default(18))
+        ImageDraw.Draw(sheet).text(
+            (column * step + 2, 4), name, "black", ImageFont.load_default(18)
+        )
     return sheet
 
 
@@ -67,7 +69,10 @@ def quality_against_speed(set5: Path, bench: Bench) -> Figure:
     names = [*(network.name for network in _PUBLISHED), *_METHODS]
     figure = Figure(figsize=(8, 3.6), layout="constrained")
     axes = figure.subplots()
-    groups = {"networks, under OpenVINO": np.s_[: len(_PUBLISHED)], "srflow": np.s_[len(_PUBLISHED) :]}
+    groups = {
+        "networks, under OpenVINO": np.s_[: len(_PUBLISHED)],
+        "srflow": np.s_[len(_PUBLISHED) :],
+    }
     for (label, part), marker in zip(groups.items(), "so", strict=True):
         axes.scatter(times[part], scores[part], marker=marker, label=label, zorder=2)
     for name, *point in zip(names, times, scores, strict=True):

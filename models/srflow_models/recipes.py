@@ -148,9 +148,12 @@ RECIPES = {
             },
             artwork=16,
         ),
-        clean=dict.fromkeys((2, 3, 4), Tuning(0.032, patches=100_000_000)),
+        clean={
+            scale: Tuning(0.032, patches=100_000_000, margin=margin)
+            for scale, margin in ((2, 1.0), (3, 1.25), (4, 1.35))
+        },
         restorer={
-            "jpeg": {"regressors": 1024, "features": 16, "patches": 150_000_000},
+            "jpeg": {"regressors": 1024, "features": 16, "patches": 200_000_000},
             "noise": {"regressors": 512, "features": 24, "patches": 60_000_000},
         },
     ),

@@ -14,8 +14,8 @@ from srflow.training.dataset import Progress
 from srflow.training.degradation import Degradation
 from srflow.training.example import Example
 from srflow_jor.banks import principal_bank
-from srflow_jor.layers import start_layer
 from srflow_jor.borders import LearningTree
+from srflow_jor.layers import start_layer
 from srflow_jor.linear import linear_layer, refining
 from srflow_jor.training import train_layers
 from srflow_models.artwork import hard_edged
@@ -35,6 +35,8 @@ class Tuning:
         For all of them.
     patches, pace
         If given, a linear layer goes first, and all are fitted again by `joint_fit`.
+    margin : float
+        Multiplies the threshold after that fit, where the validation images allow it.
     deeper : bool
         Whether to add a layer before that fit.
     """
@@ -42,6 +44,7 @@ class Tuning:
     threshold: float
     patches: int = 0
     pace: float = 0.2
+    margin: float = 1.0
     deeper: bool = False
 
     def apply(self, method: Method, start: Sequence[Layer], data: TrainingSet) -> list[Layer]:
@@ -57,7 +60,12 @@ class Tuning:
             added = start_layer(data, bank, layers[-1].count, after=after)
             layers.append(dataclasses.replace(added, threshold=self.threshold))
         settings: dict[str, Any] = {"patches": self.patches, "pace": self.pace}
-        return joint_fit(method, layers, data, filters=True, selector_fit=LearningTree, **settings)
+        layers = joint_fit(
+            method, layers, data, filters=True, selector_fit=LearningTree, **settings
+        )
+        return [
+            dataclasses.replace(each, threshold=each.threshold * self.margin) for each in layers
+        ]
 
 
 def _after(linear: Sequence[Stage], layer: Layer, data: TrainingSet) -> Layer:

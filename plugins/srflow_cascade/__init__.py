@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 import srflow
-from srflow.stages.colour import LUMA_WEIGHTS, Colours
+from srflow.stages.colour import LUMA_WEIGHTS, Colours, as_colours
 from srflow_jor.fast import FastJor
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ def _saturated_primaries() -> Colours:
     Each is selected for by itself, so the luma is the mean of three estimates, and gains 0.15 dB.
     The saturation keeps their disagreement out of the chroma. The contrast skips fewer patches.
     """
-    return tuple(map(tuple, (1.75 * (2 * np.eye(3) - LUMA_WEIGHTS)).tolist()))
+    return as_colours(1.75 * (2 * np.eye(3) - LUMA_WEIGHTS))
 
 
 class Cascade(FastJor):

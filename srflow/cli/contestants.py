@@ -24,6 +24,10 @@ def contestants(
     from srflow.engine.upscaler import check_options
 
     named = [(name, Options(method=name, **common)) for name in methods]
-    for label, options in named + [(path.name, Options(model=path, **common)) for path in models]:
+    is_ambiguous = len({path.name for path in models}) < len(models)
+    named += [
+        (str(path) if is_ambiguous else path.name, Options(model=path, **common)) for path in models
+    ]
+    for label, options in named:
         check_options(options)
         yield label, options

@@ -1,5 +1,6 @@
 """Put the stages in order for one image."""
 
+import copy
 import dataclasses
 import functools
 import math
@@ -46,9 +47,9 @@ def assemble(
         diagnosis.layers_kind, diagnosis.gain, diagnosis.artwork, jpeg, noise, options.denoise
     )
     standard = _standard_pipeline(any_size, zoom, passes, treatment)
-    chain = list(standard.stages)
-    plugins().hook.srflow_stages(stages=chain, raster=raster, options=options)
-    if tuple(chain) != standard.stages:
+    if (hook := plugins().hook.srflow_stages).get_hookimpls():
+        chain = list(map(copy.copy, standard.stages))  # Other images share the stages themselves.
+        hook(stages=chain, raster=raster, options=options)
         return Pipeline(chain)
     # The stages would change hidden colour and round the largest integers, for nothing.
     is_unchanged = zoom[0] == zoom[1] == 1 and not (jpeg or noise)
@@ -69,7 +70,11 @@ def _standard_pipeline(
         removed = 1 if passes.models else treatment.denoise
         chain += [*_find_damage(passes, "noise"), stages.AddDamage(-removed)]
     chain += _enlarge(
-        passes, treatment, PassInput(raster.rgb, treatment.gain, opaque, artwork=treatment.artwork)
+        passes,
+        treatment,
+        PassInput(
+            raster.rgb, treatment.gain, opaque, artwork=treatment.artwork, compressed=treatment.jpeg
+        ),
     )
     reached = Fraction(math.prod(model.scale for model in passes.models))
     if not passes.models or enlargement != (reached, reached):

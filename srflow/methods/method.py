@@ -28,7 +28,7 @@ from srflow.stages import (
     Selector,
     Stage,
 )
-from srflow.stages.colour import YCBCR, Colours
+from srflow.stages.colour import YCBCR, Colours, as_colours
 
 if TYPE_CHECKING:
     from srflow.training import TrainingSet
@@ -55,6 +55,8 @@ class PassInput:
         Whose layers to use.
     artwork : bool
         Whether it has grounds of exactly one colour, which should stay so.
+    compressed : bool
+        Whether it was restored from a JPEG, which leaves little detail in the chroma.
     base : str
         The field to interpolate. It is ``image`` with any grain that is to stay.
     """
@@ -64,6 +66,7 @@ class PassInput:
     opaque: float | None
     source_kind: str = "clean"
     artwork: bool = False
+    compressed: bool = False
     base: str = "image"
 
 
@@ -96,7 +99,7 @@ class Method:
     models: Path | None = None
     needs_range: bool = False
     needs_model: bool = True
-    colours: Colours = tuple(map(tuple, YCBCR.tolist()))
+    colours: Colours = as_colours(YCBCR * [[1], [2], [2]])  # Doubled, less chroma is skipped.
     threshold: float = 0.008
 
     def train(self, data: TrainingSet) -> Sequence[Layer]:
@@ -145,7 +148,9 @@ class Method:
 
         Override this to mix colours, interpolate or add the detail in a way of your own.
         """
-        mixing: dict[str, Any] = {"rgb": given.rgb, "gain": given.gain, "colours": model.colours}
+        # In plain Y, Cb and Cr, nearly all of a JPEG's chroma is skipped.
+        colours = as_colours(YCBCR) if model.colours and given.compressed else model.colours
+        mixing: dict[str, Any] = {"rgb": given.rgb, "gain": given.gain, "colours": colours}
         return [
             ColourSplit(opaque=given.opaque, **mixing),
             Gradients(),

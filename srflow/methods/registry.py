@@ -24,16 +24,30 @@ class _Registry:
     loaded: bool = False
 
     def add(self, plugin: object, name: str) -> None:
+        if self.manager.has_plugin(name) or self.manager.is_registered(plugin):
+            raise PluginError(f"the plugin {name!r} is registered already; pass replace=True")
         others = list(self.manager.get_plugins())
         try:
             self.manager.register(plugin, name)
+            self.manager.check_pending()
             answers = self.manager.subset_hook_caller("srflow_methods", others)()
             offered = {_checked(method).name: method for answer in answers for method in answer}
-        except Exception:
+        except Exception as error:
             self.manager.unregister(name=name)
+            if isinstance(error, pluggy.PluginValidationError):
+                raise PluginError(str(error)) from error
             raise
         for method_name, method in offered.items():
             self.claims[method_name][name] = method
+
+    def remove(self, plugin: object, name: str) -> None:
+        """Forget a plugin and its methods, or an earlier one of that name."""
+        name = self.manager.get_name(plugin) or name
+        self.manager.unregister(name=name)
+        for method_name in [each for each, claims in self.claims.items() if name in claims]:
+            del self.claims[method_name][name]
+            if not self.claims[method_name]:
+                del self.claims[method_name]
 
     def load(self, entry: EntryPoint) -> None:
         try:
@@ -99,11 +113,14 @@ def register(plugin: object, *, replace: bool = False) -> None:
     ----------
     plugin : Method, or an object or module with ``@srflow.hookimpl`` functions
     replace : bool
-        Let a method take the place of one with the same name, as when a cell is run again.
+        Let it take the place of one with the same name, as when a cell is run again.
     """
     registry = _loaded()
     if not isinstance(plugin, Method | type):
-        registry.add(plugin, registry.manager.get_canonical_name(plugin))
+        name = registry.manager.get_canonical_name(plugin)
+        if replace:
+            registry.remove(plugin, name)
+        registry.add(plugin, name)
         return
     method = _checked(plugin)
     if method.name in registry.claims and not replace:

@@ -24,6 +24,11 @@ YCBCR = np.array([LUMA_WEIGHTS, *((np.eye(3)[[2, 0]] - LUMA_WEIGHTS) / [[1.772],
 Colours = tuple[tuple[float, ...], ...]
 
 
+def as_colours(matrix: NDArray[Any]) -> Colours:
+    """Return a ``(3, 3)`` array in the form that can be hashed and stored."""
+    return tuple(map(tuple, matrix.tolist()))
+
+
 class ColourSplit(Stage):
     """Pick the planes to super-resolve: mixtures of red, green and blue, and every other band.
 

@@ -6,8 +6,8 @@ import pytest
 from srflow import FilterBank
 from srflow.testing import sample_image
 from srflow.training import Patches, PatchPool, TrainingSet
-from srflow.training.example import Example
 from srflow.training.degradation import parse_source
+from srflow.training.example import Example
 
 BANK = FilterBank(np.random.default_rng(0).standard_normal((7, 7, 5), np.float32))
 PER_IMAGE = 22 * 22

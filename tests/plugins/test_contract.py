@@ -116,3 +116,44 @@ def test_a_broken_plugin_and_a_name_clash_leave_the_others_working(tmp_path):
     assert "\njor " in result.stdout
     assert "'broken' failed to load (ModuleNotFoundError" in result.stderr
     assert "twin and srflow_cascade both provide the method 'cascade'" in result.stderr
+
+
+class Offering:
+    @srflow.hookimpl
+    def srflow_methods(self):
+        return [type("Offered", (srflow.Method,), {"name": "offered"})()]
+
+
+def test_registering_hooks_twice_keeps_them(own_registry):
+    srflow.register(plugin := Offering())
+    with pytest.raises(srflow.PluginError, match="replace=True"):
+        srflow.register(plugin)
+    first = srflow.get_method("offered")
+    srflow.register(plugin, replace=True)
+    assert srflow.get_method("offered") is not first
+
+
+def test_a_misspelt_hook_is_named(own_registry):
+    class Misspelt:
+        @srflow.hookimpl
+        def srflow_stage(self, stages):
+            stages.clear()
+
+    with pytest.raises(srflow.PluginError, match="srflow_stage"):
+        srflow.register(Misspelt())
+    srflow.register(Offering())
+
+
+def test_a_hook_that_changes_a_stage_changes_only_its_own_image(face, own_registry):
+    class Skipping:
+        @srflow.hookimpl
+        def srflow_stages(self, stages):
+            for stage in stages:
+                if getattr(stage, "threshold", 0):
+                    stage.threshold *= 3
+
+    usual = srflow.upscale(face)
+    srflow.register(Skipping())
+    first = srflow.upscale(face)
+    assert not np.array_equal(first, usual)
+    np.testing.assert_array_equal(srflow.upscale(face), first)

@@ -21,10 +21,10 @@ from srflow.training import (
     gradient_bank,
     joint_fit,
 )
-from srflow.training.example import Example
-from srflow.training.degradation import parse_source
-from srflow.training.filters import pull_on_field
 from srflow.training.damage import DAMAGES
+from srflow.training.degradation import parse_source
+from srflow.training.example import Example
+from srflow.training.filters import pull_on_field
 from srflow.training.images import load_examples
 from srflow.training.restoration import RestorationSet
 from srflow_jor.banks import principal_bank

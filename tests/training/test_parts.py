@@ -9,8 +9,8 @@ from engine import reference
 from srflow.engine.planes import apply
 from srflow.stages import Features, Gradients
 from srflow.training import Moments, Patches, TrainingSet, fit_regressors, gradient_responses
-from srflow.training.example import Example
 from srflow.training.degradation import Degradation, parse_source
+from srflow.training.example import Example
 from srflow_jor.em import Cells, optimise
 
 
