@@ -13,11 +13,9 @@ from srflow.training import Crops, Patches, TrainingSet, joint_fit
 from srflow.training.dataset import Progress
 from srflow.training.degradation import Degradation
 from srflow.training.example import Example
-from srflow_jor.banks import principal_bank
 from srflow_jor.borders import LearningTree
-from srflow_jor.layers import start_layer
 from srflow_jor.linear import linear_layer, refining
-from srflow_jor.training import train_layers
+from srflow_jor.training import next_layer, train_layers
 from srflow_models.artwork import hard_edged
 
 _SAMPLES = 200_000
@@ -34,31 +32,31 @@ class Tuning:
     threshold : float
         For all of them.
     patches, pace
-        If given, a linear layer goes first, and all are fitted again by `joint_fit`.
+        If given, all are fitted again by `joint_fit`, after a linear layer if they skip.
     margin : float
         Multiplies the threshold after that fit, where the validation images allow it.
-    deeper : bool
-        Whether to add a layer before that fit.
+    added : int
+        How many layers to add before that fit.
     """
 
     threshold: float
     patches: int = 0
     pace: float = 0.2
     margin: float = 1.0
-    deeper: bool = False
+    added: int = 0
 
     def apply(self, method: Method, start: Sequence[Layer], data: TrainingSet) -> list[Layer]:
         """Return the tuned layers."""
         first, *rest = (dataclasses.replace(layer, threshold=self.threshold) for layer in start)
         if not self.patches:
             return [first, *rest]
-        linear = linear_layer(data, self.threshold)
-        layers = [linear, _after(method.stages(linear, data.scale), first, data), *rest]
-        if self.deeper:
-            after = [stage for layer in layers for stage in method.stages(layer, data.scale)]
-            bank = principal_bank(data, _FEATURES, after=after)
-            added = start_layer(data, bank, layers[-1].count, after=after)
-            layers.append(dataclasses.replace(added, threshold=self.threshold))
+        layers = [first, *rest]
+        if self.threshold:
+            linear = linear_layer(data, self.threshold)
+            layers[:1] = linear, _after(method.stages(linear, data.scale), first, data)
+        for _ in range(self.added):
+            layer = next_layer(method, data, layers, layers[-1].count, _FEATURES)
+            layers.append(dataclasses.replace(layer, threshold=self.threshold))
         settings: dict[str, Any] = {"patches": self.patches, "pace": self.pace}
         layers = joint_fit(
             method, layers, data, filters=True, selector_fit=LearningTree, **settings

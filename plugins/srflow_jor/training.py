@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Sequence
 
 from srflow import FilterBank, Layer, Method, UsageError
 from srflow.stages import ColourBank
@@ -57,15 +58,22 @@ def train_layers(
     for number in range(count):
         if number:
             layers = fit(layers, patches=min(_SETTLING_PATCHES, patches // 8))
-        after = [stage for layer in layers for stage in method.stages(layer, data.scale)]
-        bank: FilterBank | ColourBank
-        if data.scale == 1:
-            bank = principal_colour_bank(data, features, after=after)
-        elif threshold and not number:
-            bank = refining(principal_bank(data, features), data.scale)
-        else:
-            bank = principal_bank(data, features, after=after)
-        layer = start_layer(data, bank, regressors, after=after)
+        layer = next_layer(method, data, layers, regressors, features)
         layers.append(dataclasses.replace(layer, threshold=threshold))
     pace = min((_STABLE_PATCHES / max(patches, 1)) ** 0.5, 1) if count > 1 else 1
     return fit(layers, patches=patches, pace=pace)
+
+
+def next_layer(
+    method: Method, data: TrainingSet, layers: Sequence[Layer], regressors: int, features: int
+) -> Layer:
+    """Return the start of a layer that predicts what the `layers` before it leave."""
+    after = [stage for layer in layers for stage in method.stages(layer, data.scale)]
+    bank: FilterBank | ColourBank
+    if data.scale == 1:
+        bank = principal_colour_bank(data, features, after=after)
+    elif layers and not layers[-1].count:  # A linear layer's estimate holds nothing new.
+        bank = refining(principal_bank(data, features), data.scale)
+    else:
+        bank = principal_bank(data, features, after=after)
+    return start_layer(data, bank, regressors, after=after)

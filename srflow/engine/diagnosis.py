@@ -1,6 +1,6 @@
 """Decide, from the probe and the options, which layers an image gets and what they are told."""
 
-from dataclasses import dataclass
+import dataclasses
 
 import numpy as np
 
@@ -10,13 +10,15 @@ from srflow.methods.registry import get_method
 from srflow.options import Options
 from srflow.probe import Probe
 from srflow.probe.compression import KINDS as JPEG_KINDS
-from srflow.stages.measures import Measures
+from srflow.stages.measures import Measures, Noise
 
 #: Artwork is flat nearly everywhere, so its faint patches cost little, and their specks would show.
 _ARTWORK_CONTRAST = 1 / 4
 
+_GRAIN_MARGIN = 0.2
 
-@dataclass(frozen=True)
+
+@dataclasses.dataclass(frozen=True)
 class Diagnosis:
     """What holds for the whole image.
 
@@ -52,6 +54,12 @@ def check_source(passes: Passes, source: str) -> None:
             )
 
 
+def _overstated(noise: Noise, denoise: float) -> Noise:
+    """Have a restorer take out more where that is put back: what it leaves would be sharpened."""
+    factor = 1 + _GRAIN_MARGIN * (1 - denoise)
+    return dataclasses.replace(noise, level=noise.level * factor, growth=noise.growth * factor)
+
+
 def diagnose(probe: Probe, passes: Passes, options: Options) -> Diagnosis:
     """Ask the probe what these passes need to know, and no more."""
     check_source(passes, options.source)
@@ -66,6 +74,7 @@ def diagnose(probe: Probe, passes: Passes, options: Options) -> Diagnosis:
     with np.errstate(all="ignore"):  # Holes travel as NaN.
         jpeg = probe.artefacts(named) if restores else ()
         noise = probe.noise(certain=denoises) if restores or denoises else ()
+        noise = tuple(_overstated(each, options.denoise) for each in noise)
         kind = named
         if named == "auto":
             kind = probe.source(noisy=bool(noise)) if restores or len(kinds) > 1 else kinds[0]

@@ -25,6 +25,8 @@ _FLAT_SHARE, _FEWEST_FLAT = 0.15, 6
 
 _WHITE, _CLEARLY_WHITE = 1.65, 1.3  # As `_Floor.redness`.
 _SMOOTHER = 16
+_TEXTURE_DECAY = 0.4
+_HEADROOM = 2.5  # In standard deviations.
 _MOST_EQUAL = 0.3  # The share of equal neighbours, above which a block is artwork.
 _GROWING = 1.5  # If the variance grows less than this from dark to light, it counts as even.
 
@@ -40,6 +42,11 @@ class _Floor(NamedTuple):
     low: float
     middle: float
     high: float
+
+    @property
+    def variance(self) -> float:
+        """The high power, less what a texture that shows in the middle band has added to it."""
+        return self.high - _TEXTURE_DECAY * min(max(self.middle - self.high, 0), self.high)
 
     @property
     def redness(self) -> float:
@@ -66,7 +73,7 @@ def measure_noise(blocks: Blocks, band: int, *, rgb: bool, certain: bool) -> Noi
         # A darker floor with less power is a bound on the noise there, white or not.
         darker = [floor for floor in floors if floor.brightness < white[0].brightness]
         bounds = [floor for floor in darker if floor.high < white[0].high]
-        offset, variance, growth = _fit(bounds + white, blocks.unit)
+        offset, variance, growth = _fit(_unclipped(bounds + white, blocks), blocks.unit)
     else:
         flattest = min(floors, key=lambda floor: floor.middle)
         chosen, frequencies = flattest.blocks, _MIDDLE
@@ -114,9 +121,20 @@ def _floors(blocks: Blocks) -> list[_Floor]:
     return floors
 
 
+def _unclipped(floors: list[_Floor], blocks: Blocks) -> list[_Floor]:
+    """Leave out those whose noise black or white has cut short, unless that is all of them."""
+    ends = np.array([blocks.luma.min(), blocks.luma.max()])
+    free = (
+        floor
+        for floor in floors
+        if np.abs(ends - floor.brightness).min() > _HEADROOM * math.sqrt(floor.high) * blocks.unit
+    )
+    return list(free) or floors
+
+
 def _fit(floors: list[_Floor], unit: float) -> tuple[float, float, float]:
     """Return a brightness, the variance there, and its relative growth for each `unit`."""
-    brightnesses, variances = np.array([(floor.brightness, floor.high) for floor in floors]).T
+    brightnesses, variances = np.array([(floor.brightness, floor.variance) for floor in floors]).T
     offset = float(brightnesses.mean())
     grows = variances[-1] > _GROWING * variances[0] and np.ptp(brightnesses) > 0
     if not (grows and np.corrcoef(brightnesses / unit, variances)[0, 1] > 0.85):

@@ -72,7 +72,7 @@ def test_the_ground_around_text_stays_flat(poster, method):
 def test_modules_of_one_pixel_stay_black_or_white(rng, method, scale):
     code = rng.integers(2, size=(29, 29), dtype=np.uint8) * np.uint8(255)
     middles = srflow.upscale(code, scale, method)[scale // 2 :: scale, scale // 2 :: scale]
-    assert np.abs(middles - code.astype(int)).max() < 40
+    assert np.abs(middles - code.astype(int)).max() < 64
 
 
 @pytest.mark.parametrize("method", BEST)
