@@ -76,14 +76,11 @@ class EverydayRecipe:
         For clean images, at each scale.
     restorer : mapping of str to mapping
         The settings for each kind of damage.
-    restorer_tunings : mapping of str to Tuning
-        For those that get a second step.
     """
 
     start: Recipe
     clean: Mapping[int, Tuning]
     restorer: Mapping[str, Settings]
-    restorer_tunings: Mapping[str, Tuning] = field(default_factory=dict)
 
     def build(self, data: Path, scale: int, threads: int, progress: Progress) -> srflow.Model:
         """Train on the sets in the folder `data`. The scale 1 gives the restorer."""
@@ -126,14 +123,12 @@ class EverydayRecipe:
         method, layers = srflow.get_method(self.start.method), {}
         for kind, settings in self.restorer.items():
             crops = RestorationSet(examples, DAMAGES[kind], threads=threads, progress=progress)
-            tuning = self.restorer_tunings.get(kind, Tuning(0))
-            layers[kind] = tuning.apply(method, method.train(crops, **settings), crops)
+            layers[kind] = method.train(crops, **settings)
         return self.finish_restorer(layers)
 
     def finish_restorer(self, layers: Mapping[str, Any]) -> srflow.Model:
         """Return the restorer of these `layers`, with the record of their training."""
-        tunings = {kind: dataclasses.asdict(each) for kind, each in self.restorer_tunings.items()}
-        record = {"data": sets.COLOUR_SETS, "settings": self.restorer, "tunings": tunings}
+        record = {"data": sets.COLOUR_SETS, "settings": self.restorer}
         return for_everyday_use(
             srflow.Model(self.start.method, 1, layers, record), only_reduced=False
         )
@@ -154,11 +149,12 @@ RECIPES = {
             artwork=16,
         ),
         clean={
-            scale: Tuning(0.032, patches=100_000_000, margin=margin)
-            for scale, margin in ((2, 1.0), (3, 1.25), (4, 1.35))
+            2: Tuning(0.028, patches=250_000_000, pace=0.35),
+            3: Tuning(0.032, patches=100_000_000, margin=1.25),
+            4: Tuning(0.032, patches=100_000_000, margin=1.35),
         },
         restorer={
-            "jpeg": {"regressors": 512, "features": 16, "patches": 60_000_000},
+            "jpeg": {"regressors": 512, "features": 24, "patches": 80_000_000},
             "noise": {"regressors": 512, "features": 24, "patches": 60_000_000},
         },
     ),
@@ -182,6 +178,5 @@ RECIPES = {
             "jpeg": {"layers": 5, "regressors": 512, "patches": 300_000_000},
             "noise": {"layers": 5, "regressors": 256, "patches": 150_000_000},
         },
-        restorer_tunings=dict.fromkeys(DAMAGES, Tuning(0, patches=80_000_000, pace=0.4, added=2)),
     ),
 }

@@ -32,7 +32,7 @@ class Tuning:
     threshold : float
         For all of them.
     patches, pace
-        If given, all are fitted again by `joint_fit`, after a linear layer if they skip.
+        If given, a linear layer goes first, and all are fitted again by `joint_fit`.
     margin : float
         Multiplies the threshold after that fit, where the validation images allow it.
     added : int
@@ -50,10 +50,8 @@ class Tuning:
         first, *rest = (dataclasses.replace(layer, threshold=self.threshold) for layer in start)
         if not self.patches:
             return [first, *rest]
-        layers = [first, *rest]
-        if self.threshold:
-            linear = linear_layer(data, self.threshold)
-            layers[:1] = linear, _after(method.stages(linear, data.scale), first, data)
+        linear = linear_layer(data, self.threshold)
+        layers = [linear, _after(method.stages(linear, data.scale), first, data), *rest]
         for _ in range(self.added):
             layer = next_layer(method, data, layers, layers[-1].count, _FEATURES)
             layers.append(dataclasses.replace(layer, threshold=self.threshold))

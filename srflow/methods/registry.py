@@ -29,7 +29,7 @@ class _Registry:
         others = list(self.manager.get_plugins())
         try:
             self.manager.register(plugin, name)
-            self.manager.check_pending()
+            self._check_hook_names(plugin)
             answers = self.manager.subset_hook_caller("srflow_methods", others)()
             offered = {_checked(method).name: method for answer in answers for method in answer}
         except Exception as error:
@@ -39,6 +39,17 @@ class _Registry:
             raise
         for method_name, method in offered.items():
             self.claims[method_name][name] = method
+
+    def _check_hook_names(self, plugin: object) -> None:
+        """Refuse a marked function that no hook calls. One may have a second name of its own."""
+        marked: defaultdict[object, list[pluggy.HookCaller]] = defaultdict(list)
+        for hook in self.manager.get_hookcallers(plugin) or ():
+            for each in hook.get_hookimpls():
+                if each.plugin is plugin and not each.optionalhook:
+                    marked[each.function].append(hook)
+        for hooks in marked.values():
+            if not any(hook.has_spec() for hook in hooks):
+                raise PluginError(f"srflow has no hook named {hooks[0].name!r}")
 
     def remove(self, plugin: object, name: str) -> None:
         """Forget a plugin and its methods, or an earlier one of that name."""

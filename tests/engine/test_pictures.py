@@ -49,7 +49,26 @@ def poster():
     return np.asarray(image)
 
 
-# PINNED
+@pytest.mark.parametrize(
+    ("method", "scale", "expected"),
+    [
+        ("jor", 2, [2.46, 0.96, 2.54]),
+        ("jor", 3, [1.84, 0.89, 1.92]),
+        ("jor", 4, [1.59, 0.78, 1.51]),
+        ("cascade", 2, [2.97, 1.26, 2.97]),
+        ("cascade", 3, [2.37, 1.08, 2.26]),
+        ("cascade", 4, [2.07, 0.99, 1.8]),
+    ],
+)
+def test_the_shipped_models_keep_their_gains_on_clean_compressed_and_noisy(method, scale, expected):
+    gains = []
+    for sharp in (photograph[:300, :300] for photograph in PHOTOGRAPHS):
+        small = reduced(sharp, scale)
+        inputs = small, through_jpeg(small, 75), with_grain(small, np.random.default_rng(0))
+        gains.append(
+            [gain(sharp, x, method, denoise=d) for x, d in zip(inputs, (0, 0, 1), strict=True)]
+        )
+    assert np.mean(gains, axis=0) == pytest.approx(expected, abs=0.03)
 
 
 @pytest.mark.parametrize("method", BEST)
@@ -133,9 +152,11 @@ def test_a_jpeg_that_was_saved_twice_gains_as_one_that_was_saved_once():
 def test_a_dim_frame_gets_the_detail_of_its_stretched_copy(method):
     grey = reduced(SHARP)[..., 1].astype(float)
     dim = (grey + 30_000).astype(np.uint16)
+    stretched = srflow.upscale(grey, 2, method)
+    assert np.abs(srflow.upscale(dim, 2, method) - 30_000.0 - stretched).mean() < 0.3
     dim[5, 5] = 65_535  # A hot pixel.
-    difference = srflow.upscale(dim, 2, method) - 30_000.0 - srflow.upscale(grey, 2, method)
-    assert np.abs(difference[48:, 48:]).mean() < 0.4
+    difference = srflow.upscale(dim, 2, method) - 30_000.0 - stretched
+    assert np.abs(difference[48:, 48:]).mean() < np.abs(stretched - resize(grey, 2)).mean() / 3
 
 
 @pytest.mark.parametrize("method", BEST)
