@@ -83,6 +83,8 @@ class Probe:
         """Return the layers that suit a kind of source best, once any JPEG has been restored."""
         if kind == "aliased":
             return "hard" if self._judged_edges() == "hard" else kind
+        if kind == "clean" and self._band(0).is_faint():
+            return "sharp"  # These have no linear layer, which would sharpen the rounding.
         if kind == "jpeg-high" and self._judged_edges() == "sharp":
             return "sharp"
         return "clean" if kind in compression.KINDS else kind

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from srflow.probe import compression
 from srflow.probe.blocks import Blocks
-from srflow.probe.contrast import contrast, value_range
+from srflow.probe.contrast import activity, contrast, value_range
 from srflow.probe.noise import measure_noise
 from srflow.probe.sample import Edges, Sample
 from srflow.raster import Raster
@@ -18,6 +18,7 @@ from srflow.stages.measures import Noise
 #: An area is blank if its range is under this many times its typical step from pixel to pixel.
 _BLANK_RANGE = 8
 _FLAT_SHARE = 0.25
+_FAINT_ACTIVITY, _FAINT_CONTRAST = 1.0, 160  # In levels. At that contrast, rounding is skipped.
 _FEW = 24  # Pixels a side.
 _COLOURFUL = 6  # In a photograph, no colour varies this many times as much as the luma.
 
@@ -75,7 +76,17 @@ class BandProbe:
 
     def contrast(self) -> float:
         """Return the contrast, which is 0 where there is no evidence."""
+        if self.is_faint():
+            return _FAINT_CONTRAST * self.sample.level_step()
         return contrast(self._even_blocks()) if 0 < self.range < math.inf else 0.0
+
+    def is_faint(self) -> bool:
+        """Tell whether its detail is mostly the rounding of a smooth picture to whole levels."""
+        if not (0 < self.range < math.inf and len(self._even_blocks().powers)):
+            return False
+        step = self.sample.level_step()
+        # Two shades are one step apart too, but they are artwork.
+        return 2 * step < self.range and activity(self._even_blocks()) < _FAINT_ACTIVITY * step
 
     def coarseness(self) -> float:
         """Return its steps as a JPEG, as a share of the standard ones, or 0."""

@@ -33,6 +33,7 @@ _MOST_BLOCKS = 320
 _NOISES, _STRAY_SHARE = ((0.45, 0.5), (2.0, 0.3)), 0.2
 _CONVINCING = 5.0  # A log-likelihood ratio.
 _FEWEST_LATTICES = 3  # Quality 96 leaves two steps above 1.
+_FEWEST_FOR_HALVED = 800  # Values. Among fewer, chance makes such a difference.
 _COARSER = 2.5  # An earlier lattice shows only if its steps are this many times the last one's.
 _COARSEST = 2.5  # Quality 20, the lowest that restorers are trained on.
 
@@ -86,7 +87,7 @@ def chroma_storage(sample: Sample, step: float) -> Literal["none", "full", "halv
     if red.shape[1] < 2 * SIDE:
         return "unclear"
     (least, most), of_luma = _phases(red), _phases(luma)
-    if most > 1.4 * least and of_luma[1] < 1.2 * of_luma[0]:
+    if red.size >= _FEWEST_FOR_HALVED and most > 1.4 * least and of_luma[1] < 1.2 * of_luma[0]:
         return "halved"
     # Rounding alone leaves about 1.3.
     return "full" if least > 2 and most < 1.15 * least else "unclear"

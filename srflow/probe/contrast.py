@@ -26,6 +26,11 @@ def value_range(luma: NDArray[Any]) -> float:
     return float(values[-1 - skipped]) - float(values[skipped])
 
 
+def activity(blocks: Blocks) -> float:
+    """Return the root mean square activity of some blocks, in the image's own units."""
+    return math.sqrt(blocks.powers.mean(axis=0) @ _activity_gains()) * blocks.unit
+
+
 def contrast(blocks: Blocks) -> float:
     """Return the range ``blocks.unit``, or less in a smooth image, whose faint detail matters more.
 
@@ -33,8 +38,7 @@ def contrast(blocks: Blocks) -> float:
     """
     if not len(blocks.powers):
         return blocks.unit
-    activity = math.sqrt(blocks.powers.mean(axis=0) @ _activity_gains())
-    share = min(max(_RANGE_PER_ACTIVITY * activity, 1e-3), 1)
+    share = min(max(_RANGE_PER_ACTIVITY * activity(blocks) / blocks.unit, 1e-3), 1)
     return float(blocks.unit * 2 ** (round(2 * math.log2(share)) / 2))
 
 

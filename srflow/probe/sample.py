@@ -73,13 +73,16 @@ class Sample:
         is_small = pixels[..., 0].size <= _MOST_PIXELS
         self.tiles = pixels[None] if is_small else self._busiest_tiles(pixels)
         self.luma = self.luma_of(self.tiles)
+        self._step: float | None = None
 
     def level_step(self) -> float:
         """Return the least difference between neighbours in one band: one level of its file."""
-        values = self.tiles[..., self._band + self._rgb].astype(self.luma.dtype).ravel()
-        values[np.isnan(self.luma.ravel())] = np.nan
-        steps = np.abs(values[1:] - values[:-1])
-        return float(np.where(steps > 0, steps, np.inf).min(initial=np.inf))
+        if self._step is None:
+            values = self.tiles[..., self._band + self._rgb].astype(self.luma.dtype).ravel()
+            values[np.isnan(self.luma.ravel())] = np.nan
+            steps = np.abs(values[1:] - values[:-1])
+            self._step = float(np.where(steps > 0, steps, np.inf).min(initial=np.inf))
+        return self._step
 
     def edges(self) -> Edges:
         """Draw up to 1,024 windows, preferring strong edges."""

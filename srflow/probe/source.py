@@ -20,8 +20,8 @@ _GAINS = np.array(
 #: The weight of each kind before any pixel is seen. They keep false alarms on clean images rare.
 _PRIOR = np.array([1, 0.03, 0.06, 0.025, 0.02])
 
-#: Fewer pixels on edges may all be of one thing that is out of focus, and a wrong `soft` is dear.
-_FEWEST_FOR_SOFT = 5000
+#: Fewer pixels on edges may all be of one thing, such as a blur, and these kinds are dear if wrong.
+_FEWEST_CANDIDATES = {"soft": 5000, "jpeg-low": 1000}
 
 
 def judge_edges(edges: Edges) -> str:
@@ -31,4 +31,4 @@ def judge_edges(edges: Edges) -> str:
     if edges.are_hard():
         return "hard"
     kind = network.KINDS[int(np.argmax(network.likelihoods(edges) * _PRIOR @ _GAINS))]
-    return "clean" if kind == "soft" and edges.candidates < _FEWEST_FOR_SOFT else kind
+    return kind if edges.candidates >= _FEWEST_CANDIDATES.get(kind, 0) else "clean"

@@ -205,3 +205,18 @@ def test_a_method_may_replace_its_whole_pass(own_registry):
     usual, plain = (srflow.upscale(small, 2, method) for method in ("jor", "bicubic"))
     srflow.register(Inverting(), replace=True)
     np.testing.assert_allclose(srflow.upscale(small) - plain, plain - usual, atol=1e-6)
+
+
+@pytest.mark.parametrize("method", BEST)
+def test_the_rounding_of_a_smooth_sky_is_not_sharpened(rng, method):
+    sky = np.add.outer(np.linspace(90, 110, 96), np.linspace(0, 13, 96))
+    sharp = np.rint(sky + rng.normal(0, 0.4, sky.shape)).astype(np.uint8)
+    assert gain(sharp, reduced(sharp), method) > -0.1
+
+
+def test_a_lossy_webp_is_restored_whatever_its_pixels_show(tmp_path):
+    grey = np.dstack([SHARP[..., 1]] * 3)
+    Image.fromarray(reduced(grey)).save(small := tmp_path / "small.webp", quality=60)
+    srflow.upscale_file(small, large := tmp_path / "large.png")
+    unrestored = srflow.upscale(np.asarray(Image.open(small)), source="clean")
+    assert psnr(grey, np.asarray(Image.open(large))) > psnr(grey, unrestored) + 0.1
