@@ -1,16 +1,14 @@
 """The sections of the speed benchmark that stay in memory, on 1920 x 1080 pixels."""
 
-import io
 import time
 from collections import Counter
 from functools import partial
 
 import numpy as np
-from PIL import Image
 
 import peers
 import srflow
-from speed_setup import TYPES, Bench, Table, duration
+from speed_setup import TYPES, Bench, Table, duration, through_jpeg
 from speed_subjects import subjects
 from srflow.engine.simplify import fused
 
@@ -59,7 +57,7 @@ def by_type(bench: Bench) -> Table:
 def on_jpeg(bench: Bench) -> Table:
     """Time a decoded JPEG of quality 85, in grey and in colour. waifu2x has only x2."""
     yield ["Method", "Scale", "Grey", "Colour", "Colour over grey", "Against waifu2x"]
-    grey, colour = (_through_jpeg(bench.image(kind)) for kind in ("grey", "RGB"))
+    grey, colour = (through_jpeg(bench.image(kind), 85) for kind in ("grey", "RGB"))
     quarter = colour[: len(colour) // 2, : colour.shape[1] // 2]  # The whole would take 4 GB.
     [waifu2x] = 4 * bench.race(peers.WAIFU2X.prepare(quarter, 2, bench.threads))
     yield [peers.WAIFU2X.name, "x2", "", duration(waifu2x), "", ""]
@@ -95,11 +93,6 @@ def by_stage(bench: Bench) -> Table:
 
 def _runs(bench: Bench, image: np.ndarray, scale: int) -> list[partial]:
     return [partial(srflow.upscale, image, scale, m, threads=bench.threads) for m in bench.methods]
-
-
-def _through_jpeg(pixels: np.ndarray) -> np.ndarray:
-    Image.fromarray(pixels).save(file := io.BytesIO(), "JPEG", quality=85)
-    return np.asarray(Image.open(file))
 
 
 class _Stopwatch:

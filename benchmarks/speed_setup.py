@@ -1,6 +1,7 @@
 """What the sections of the speed benchmark share: their inputs, and the stopwatch."""
 
 import functools
+import io
 import itertools
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
 from srflow.formats import read_image
 from srflow.scoring.evaluation import image_files
@@ -51,6 +53,12 @@ class Bench:
                 if sum(own) < 20:
                     own.append(_seconds(contestant))
         return np.array([min(own) for own in times])
+
+
+def through_jpeg(pixels: NDArray[np.uint8], quality: int) -> NDArray[np.uint8]:
+    """Return the pixels as Pillow saves and loads them."""
+    Image.fromarray(pixels).save(file := io.BytesIO(), "JPEG", quality=quality)
+    return np.asarray(Image.open(file))
 
 
 def print_table(title: str, rows: Table) -> None:

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from PIL import Image
 from scipy.ndimage import gaussian_filter
 
-from speed_setup import Bench
+from speed_setup import Bench, through_jpeg
 from srflow_models.artwork import page
 
 _SIZE = 1080, 1920
@@ -22,12 +22,13 @@ def subjects(bench: Bench) -> dict[str, NDArray[np.uint8]]:
 
     # A camera has more pixels than its lens resolves.
     portrait = Image.fromarray(skimage.data.astronaut()[..., 1]).resize((1024, 1024))
+    photograph = np.tile(portrait, (2, 2))[: _SIZE[0], : _SIZE[1]]
     text = page(rng, _SIZE[1], (34, 35), smooth=True)[: _SIZE[0]]
     slide = np.full(_SIZE, 240)
     slide[300:812, 700:1212] = skimage.data.immunohistochemistry()[..., 1]
     return {
         "Busy photographs": bench.image("grey"),
-        "A camera's photograph": through_lens(np.tile(portrait, (2, 2))[: _SIZE[0], : _SIZE[1]], 0),
+        "A camera's JPEG, quality 92": through_jpeg(through_lens(photograph, 0), 92),
         "A scanned page": through_lens(20 + 215 * text, 0.6),
         "A slide, 87% background": through_lens(slide, 0),
         "Pure noise": rng.integers(256, size=_SIZE, dtype=np.uint8),

@@ -134,7 +134,7 @@ class EverydayRecipe:
         )
 
 
-_RARER_TUNINGS = {"sharp": Tuning(0.012), "aliased": Tuning(0.012), "soft": Tuning(0.003)}
+_RARER_TUNINGS = {"sharp": Tuning(0.012), "aliased": Tuning(0.012), "soft": Tuning(0.01)}
 
 #: Clean images are the most common, so they get the largest models.
 RECIPES = {

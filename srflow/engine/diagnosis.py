@@ -3,9 +3,11 @@
 import dataclasses
 
 import numpy as np
+from numpy.typing import NDArray
 
 from srflow.engine.passes import Passes
 from srflow.errors import ModelError, UsageError
+from srflow.methods.model import Model
 from srflow.methods.registry import get_method
 from srflow.options import Options
 from srflow.probe import Probe
@@ -16,6 +18,7 @@ from srflow.stages.measures import Measures, Noise
 _ARTWORK_CONTRAST = 1 / 4
 
 _GRAIN_MARGIN = 0.2
+_GRAIN_CONTRAST = 60  # Times the range of mere noise, it puts the threshold at three sigma.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,12 +57,7 @@ def check_source(passes: Passes, source: str) -> None:
             )
 
 
-def _overstated(noise: Noise, denoise: float) -> Noise:
-    """Have a restorer take out more where that is put back: what it leaves would be sharpened."""
-    factor = 1 + _GRAIN_MARGIN * (1 - denoise)
-    return dataclasses.replace(noise, level=noise.level * factor, growth=noise.growth * factor)
-
-
+@np.errstate(all="ignore")  # Holes travel as NaN.
 def diagnose(probe: Probe, passes: Passes, options: Options) -> Diagnosis:
     """Ask the probe what these passes need to know, and no more."""
     check_source(passes, options.source)
@@ -69,30 +67,41 @@ def diagnose(probe: Probe, passes: Passes, options: Options) -> Diagnosis:
     model = passes.models[0] if passes.models else None
     kinds = list(model.layers) if model else ["clean"]
     restores = named != "clean" and bool(model.restorer if model else denoises)
+    jpeg = probe.artefacts(named) if restores else ()
+    noise = probe.noise(certain=denoises) if restores or denoises else ()
+
+    kind = named
+    if named == "auto":
+        kind = probe.source(noisy=bool(noise)) if restores or len(kinds) > 1 else kinds[0]
+        kind = kind if kind in kinds or (restores and kind in JPEG_KINDS) else kinds[0]
+    choices = (probe.variety(kind), kind) if restores else (kind,)
+    layers_kind = next((each for each in choices if each in kinds), kinds[0])
+
     gain = probe.gain(options.value_range, exact=passes.method.needs_range)
-
-    with np.errstate(all="ignore"):  # Holes travel as NaN.
-        jpeg = probe.artefacts(named) if restores else ()
-        noise = probe.noise(certain=denoises) if restores or denoises else ()
-        noise = tuple(_overstated(each, options.denoise) for each in noise)
-        kind = named
-        if named == "auto":
-            kind = probe.source(noisy=bool(noise)) if restores or len(kinds) > 1 else kinds[0]
-            kind = kind if kind in kinds or (restores and kind in JPEG_KINDS) else kinds[0]
-        choices = (probe.variety(kind), kind) if restores else (kind,)
-        layers_kind = next((each for each in choices if each in kinds), kinds[0])
-
-        contrasts, flat = [1.0], [False]
-        if model and any(layer.threshold for each in model.layers.values() for layer in each):
-            contrasts = probe.contrasts()
-            flat = (
-                probe.artwork()
-                if model.restorer and not (jpeg or noise)
-                else [False] * len(contrasts)
-            )
-            if probe.raster.rgb and model.colours:  # The three planes of colour go by the luma.
-                contrasts, flat = contrasts[:1] * 2 + contrasts, flat[:1] * 2 + flat
-    artwork = tuple(np.flatnonzero(flat).tolist())
-    contrasts = (gain * np.where(flat, _ARTWORK_CONTRAST, 1) * contrasts).tolist()
-    measures = Measures(tuple(contrasts), artwork, jpeg, noise)
+    contrasts, artwork = _by_plane(probe, model, is_clean=not (jpeg or noise))
+    if noise and not denoises and "sharp" in kinds and probe.is_blank():
+        # There is nothing but grain. Layers without a linear one keep it by skipping it.
+        noise, layers_kind, contrasts = (), "sharp", contrasts * _GRAIN_CONTRAST
+    noise = tuple(_overstated(each, options.denoise) for each in noise)
+    measures = Measures(tuple((gain * contrasts).tolist()), artwork, jpeg, noise)
     return Diagnosis(kind, layers_kind, gain, bool(artwork), measures)
+
+
+def _by_plane(
+    probe: Probe, model: Model | None, *, is_clean: bool
+) -> tuple[NDArray[np.float64], tuple[int, ...]]:
+    """Return the contrast of each plane that the layers see, and those that are artwork."""
+    if not (model and any(layer.threshold for each in model.layers.values() for layer in each)):
+        return np.ones(1), ()
+    contrasts = np.array(probe.contrasts())
+    is_artwork = np.array(probe.artwork()) & bool(model.restorer and is_clean)
+    contrasts[is_artwork] *= _ARTWORK_CONTRAST
+    copies = np.ones(len(contrasts), int)
+    copies[0] = 3 if probe.raster.rgb and model.colours else 1  # The colours go by the luma.
+    return contrasts.repeat(copies), tuple(np.flatnonzero(is_artwork.repeat(copies)).tolist())
+
+
+def _overstated(noise: Noise, denoise: float) -> Noise:
+    """Have a restorer take out more where that is put back: what it leaves would be sharpened."""
+    factor = 1 + _GRAIN_MARGIN * (1 - denoise)
+    return dataclasses.replace(noise, level=noise.level * factor, growth=noise.growth * factor)

@@ -58,11 +58,11 @@ class Probe:
         if self._head is None:
             first, *later = probed_rows(self.raster)
             self._head = self._read(first)
-            if later and self._is_blank():
+            if later and self.is_blank():
                 strips = map(self._read, later)
                 for strip in strips:
                     self._head, self._bands = strip, {}
-                    if not self._is_blank():  # What lies below holds more of the subject.
+                    if not self.is_blank():  # What lies below holds more of the subject.
                         more = itertools.islice(strips, _JOINED_STRIPS - 1)
                         self._head, self._bands = np.concatenate([strip, *more]), {}
                         break
@@ -110,6 +110,10 @@ class Probe:
         """Tell of each plane whether even its busiest parts have much ground of one shade."""
         return [self._band(band).is_artwork() for band in self._planes]
 
+    def is_blank(self) -> bool:
+        """Tell whether it shows nothing but an even ground and its noise."""
+        return all(self._band(band).is_blank() for band in self._planes)
+
     def contrasts(self) -> list[float]:
         """Return the contrast of each plane."""
         return [self._band(band).contrast() for band in self._planes]
@@ -133,7 +137,7 @@ class Probe:
             return 1.0
         values = np.abs(self._sample(), dtype=np.float64)
         values = values[np.isfinite(values) & (values > 0)]
-        typical = float(np.median(values)) if values.size else 1.0
+        typical = float(np.quantile(values, 0.5, method="lower")) if values.size else 1.0
         if _SAFE_MAGNITUDES[0] < typical < _SAFE_MAGNITUDES[1]:
             return 1.0
         return math.ldexp(1, max(-1000, min(-math.frexp(typical)[1], 1000)))
@@ -153,9 +157,6 @@ class Probe:
     @property
     def _data_planes(self) -> list[int]:
         return self._planes[:-1] if self.raster.alpha else self._planes
-
-    def _is_blank(self) -> bool:
-        return all(self._band(band).is_blank() for band in self._planes)
 
     def _read(self, rows: slice) -> NDArray[Any]:
         return np.asarray(self._pixels[rows, 0 : self.raster.width])

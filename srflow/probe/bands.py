@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from srflow.probe import compression
 from srflow.probe.blocks import Blocks
 from srflow.probe.contrast import activity, contrast, value_range
-from srflow.probe.noise import measure_noise
+from srflow.probe.noise import measure_noise, noise_floor
 from srflow.probe.sample import Edges, Sample
 from srflow.raster import Raster
 from srflow.stages.measures import Noise
@@ -18,6 +18,7 @@ from srflow.stages.measures import Noise
 #: An area is blank if its range is under this many times its typical step from pixel to pixel.
 _BLANK_RANGE = 8
 _FLAT_SHARE = 0.25
+_CONTRAST_PER_NOISE = 80
 _FAINT_ACTIVITY, _FAINT_CONTRAST = 1.0, 160  # In levels. At that contrast, rounding is skipped.
 _FEW = 24  # Pixels a side.
 _COLOURFUL = 6  # In a photograph, no colour varies this many times as much as the luma.
@@ -78,7 +79,11 @@ class BandProbe:
         """Return the contrast, which is 0 where there is no evidence."""
         if self.is_faint():
             return _FAINT_CONTRAST * self.sample.level_step()
-        return contrast(self._even_blocks()) if 0 < self.range < math.inf else 0.0
+        if not 0 < self.range < math.inf:
+            return 0.0
+        # However much of the image is an empty ground, its faint noise is worth no regressor.
+        above_noise = min(_CONTRAST_PER_NOISE * noise_floor(self._even_blocks()), self.range)
+        return contrast(self._even_blocks(), least=above_noise)
 
     def is_faint(self) -> bool:
         """Tell whether its detail is mostly the rounding of a smooth picture to whole levels."""

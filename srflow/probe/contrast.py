@@ -31,14 +31,14 @@ def activity(blocks: Blocks) -> float:
     return math.sqrt(blocks.powers.mean(axis=0) @ _activity_gains()) * blocks.unit
 
 
-def contrast(blocks: Blocks) -> float:
+def contrast(blocks: Blocks, *, least: float) -> float:
     """Return the range ``blocks.unit``, or less in a smooth image, whose faint detail matters more.
 
-    It falls in steps, so that like images get the same.
+    It is not much below `least`, and falls in steps, so that like images get the same.
     """
     if not len(blocks.powers):
         return blocks.unit
-    share = min(max(_RANGE_PER_ACTIVITY * activity(blocks) / blocks.unit, 1e-3), 1)
+    share = min(max(max(_RANGE_PER_ACTIVITY * activity(blocks), least) / blocks.unit, 1e-3), 1)
     return float(blocks.unit * 2 ** (round(2 * math.log2(share)) / 2))
 
 

@@ -100,6 +100,14 @@ def measure_noise(blocks: Blocks, band: int, *, rgb: bool, certain: bool) -> Noi
     return Noise(band, rgb, sigma, min(chroma, 1.2), offset, growth * level, sigma * in_bands)
 
 
+def noise_floor(blocks: Blocks) -> float:
+    """Return the standard deviation that even the smoother blocks have, in the image's units."""
+    if not len(blocks.powers):
+        return 0.0
+    powers = np.sort(_mean_power(blocks.powers, _HIGH))
+    return math.sqrt(powers[len(powers) // 8]) * blocks.unit
+
+
 def _floors(blocks: Blocks) -> list[_Floor]:
     """Return the floors from dark to light."""
     luma = blocks.luma

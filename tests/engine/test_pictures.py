@@ -220,3 +220,8 @@ def test_a_lossy_webp_is_restored_whatever_its_pixels_show(tmp_path):
     srflow.upscale_file(small, large := tmp_path / "large.png")
     unrestored = srflow.upscale(np.asarray(Image.open(small)), source="clean")
     assert psnr(grey, np.asarray(Image.open(large))) > psnr(grey, unrestored) + 0.1
+
+
+def test_nothing_but_noise_is_left_to_bicubic(rng):
+    noise = rng.normal(100, 10, (128, 128))
+    assert psnr(srflow.upscale(noise), srflow.upscale(noise, method="bicubic")) > 55
