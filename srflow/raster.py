@@ -27,8 +27,8 @@ class Raster:
     dtype : numpy.dtype
         An integer or float type in native byte order.
     rgb : bool
-        Whether the first three bands are red, green and blue. They then share the detail of
-        their luma. Every other band is super-resolved by itself.
+        Whether the first three bands are red, green and blue. They are then restored and
+        mixed together. Every other band is super-resolved by itself.
     alpha : {"straight", "premultiplied"}, optional
         The kind of alpha in the last band, if that is alpha.
     nodata : float, optional

@@ -295,3 +295,9 @@ def test_the_recipe_repeats_itself_and_fits_the_shipped_shapes(tmp_path):
     np.testing.assert_equal(first, second)
     assert {k: w.shape for k, w in first.items()} == {k: w.shape for k, w in shipped.items()}
     assert all(np.isfinite(w).all() for w in first.values())
+
+
+def test_aliased_texture_in_colour_is_not_taken_for_noise():
+    texture = np.dstack([reduced(OTHERS["grass"], "NEAREST", 4)] * 3)
+    assert probe(texture).noise(certain=False) == ()
+    assert probe(texture[..., 0]).noise(certain=False) != ()

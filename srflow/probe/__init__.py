@@ -26,6 +26,7 @@ _ALIGNMENT = 16  # Strips start on JPEG's grid.
 
 #: A coarse JPEG that shows no lattice is given this coarseness, since the guess may be wrong.
 _BLIND_COARSENESS = 0.4
+_ALIASED_CHROMA = 0.6  # A sensor's noise has about as much in the chroma as in the luma.
 
 #: Between these magnitudes, float32 has room to spare for features and their squares.
 _SAFE_MAGNITUDES = 2.0**-20, 2.0**30
@@ -104,7 +105,7 @@ class Probe:
     def noise(self, *, certain: bool) -> tuple[Noise, ...]:
         """Describe the noise of each plane that has some. See `measure_noise`."""
         found = (self._band(band).noise(certain=certain) for band in self._data_planes)
-        return tuple(filter(None, found))
+        return tuple(each for each in found if each and (certain or not self._is_aliasing(each)))
 
     def artwork(self) -> list[bool]:
         """Tell of each plane whether even its busiest parts have much ground of one shade."""
@@ -157,6 +158,10 @@ class Probe:
     @property
     def _data_planes(self) -> list[int]:
         return self._planes[:-1] if self.raster.alpha else self._planes
+
+    def _is_aliasing(self, noise: Noise) -> bool:
+        """Tell whether it is aliased texture, which is white too, but has little colour."""
+        return noise.rgb and noise.chroma < _ALIASED_CHROMA and self._judged_edges() == "aliased"
 
     def _read(self, rows: slice) -> NDArray[Any]:
         return np.asarray(self._pixels[rows, 0 : self.raster.width])
