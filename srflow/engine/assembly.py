@@ -42,9 +42,10 @@ def assemble(
     if passes.kernel is None:
         return Pipeline([Nearest(zoom)])
     any_size = dataclasses.replace(raster, height=0, width=0, jpeg_table=None)
-    jpeg, noise = bool(diagnosis.measures.jpeg), bool(diagnosis.measures.noise)
+    measures = diagnosis.measures
+    artwork, jpeg, noise = bool(measures.artwork), bool(measures.jpeg), bool(measures.noise)
     treatment = _Treatment(
-        diagnosis.layers_kind, diagnosis.gain, diagnosis.artwork, jpeg, noise, options.denoise
+        diagnosis.layers_kind, diagnosis.gain, artwork, jpeg, noise, options.denoise
     )
     standard = _standard_pipeline(any_size, zoom, passes, treatment)
     if (hook := plugins().hook.srflow_stages).get_hookimpls():

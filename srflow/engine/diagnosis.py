@@ -33,15 +33,12 @@ class Diagnosis:
         The kind whose layers the first pass uses.
     gain : float
         Multiplies the planes that the layers see.
-    artwork : bool
-        Whether flat grounds are to be kept exactly flat.
     measures : Measures
     """
 
     source_kind: str
     layers_kind: str
     gain: float
-    artwork: bool
     measures: Measures
 
 
@@ -84,7 +81,7 @@ def diagnose(probe: Probe, passes: Passes, options: Options) -> Diagnosis:
         noise, layers_kind, contrasts = (), "sharp", contrasts * _GRAIN_CONTRAST
     noise = tuple(_overstated(each, options.denoise) for each in noise)
     measures = Measures(tuple((gain * contrasts).tolist()), artwork, jpeg, noise)
-    return Diagnosis(kind, layers_kind, gain, bool(artwork), measures)
+    return Diagnosis(kind, layers_kind, gain, measures)
 
 
 def _by_plane(

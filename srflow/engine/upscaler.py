@@ -107,9 +107,10 @@ class Upscaler:
         passes, unknown = self._passes(), (Noise(band=0, rgb=False, level=1),)
         model = passes.models[0] if passes.models else None
         restores = self.options.denoise or (model and model.restorer)
-        measures = Measures(jpeg=unknown, noise=unknown) if restores else Measures()
+        damage = unknown if restores else ()
+        measures = Measures(artwork=(0,), jpeg=damage, noise=damage)
         cases = (
-            dataclasses.replace(self._diagnosis, layers_kind=kind, artwork=True, measures=measures)
+            dataclasses.replace(self._diagnosis, layers_kind=kind, measures=measures)
             for kind in (model.layers if model else ["clean"])
         )
         return [assemble(self.raster, self._zoom, self.options, passes, case) for case in cases]

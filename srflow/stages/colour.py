@@ -19,6 +19,7 @@ LUMA_WEIGHTS = np.array([0.299, 0.587, 0.114])
 
 #: From red, green and blue to JPEG's Y, Cb and Cr, without their offsets.
 YCBCR = np.array([LUMA_WEIGHTS, *((np.eye(3)[[2, 0]] - LUMA_WEIGHTS) / [[1.772], [1.402]])])
+YCBCR_TO_RGB = np.linalg.inv(YCBCR)
 
 #: A 3 x 3 matrix, whose rows mix red, green and blue into planes.
 Colours = tuple[tuple[float, ...], ...]

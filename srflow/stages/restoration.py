@@ -8,13 +8,12 @@ from numpy.typing import NDArray
 
 from srflow.kernels.restoration import CHANNELS, interleave, removed
 from srflow.stages.base import Stage, Tile, with_contiguous_rows
-from srflow.stages.colour import YCBCR
+from srflow.stages.colour import YCBCR, YCBCR_TO_RGB
 from srflow.stages.measures import Noise
 
 #: The names of a restorer's layers, and of the attributes of `Measures` that they go by.
 DamageKind = Literal["jpeg", "noise"]
 
-_TO_RGB = np.linalg.inv(YCBCR)
 _OF_GREY = np.diag([1.0, 0, 0])
 
 
@@ -68,7 +67,7 @@ class ExtractDamage(Stage):
         damage = tile.empty(image.shape, image.dtype)
         damage.fill(0)
         for group, noise in enumerate(getattr(tile.measures, self.kind)):
-            matrix = ((_TO_RGB if noise.rgb else _OF_GREY) * noise.level).astype(image.dtype)
+            matrix = ((YCBCR_TO_RGB if noise.rgb else _OF_GREY) * noise.level).astype(image.dtype)
             removed(noisy[group], restored[group], matrix, _bands(damage, noise))
         return damage
 

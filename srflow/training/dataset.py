@@ -16,7 +16,7 @@ from srflow.engine.planes import apply, crop_to_multiple, resize
 from srflow.kernels.projection import PATCH
 from srflow.stages import Activity, Bicubic, Features, Gradients, Stage, to_blocks, trim
 from srflow.stages.banks import Bank
-from srflow.stages.colour import YCBCR
+from srflow.stages.colour import YCBCR_TO_RGB
 from srflow.training.degradation import Mixture, draw
 from srflow.training.example import Example
 
@@ -257,5 +257,5 @@ def _one_plane(planes: Sequence[NDArray[Any]], rng: np.random.Generator) -> NDAr
     """Return the luma of Y and any Cb and Cr, or now and then another mix of the colours."""
     if len(planes) == 1 or rng.random() > _MIXED_SHARE:
         return planes[0]
-    _, blue, red = (rng.dirichlet([0.3] * 3) @ np.linalg.inv(YCBCR)).astype(np.float32)
+    _, blue, red = (rng.dirichlet([0.3] * 3) @ YCBCR_TO_RGB).astype(np.float32)
     return np.asarray(planes[0] + blue * planes[1] + red * planes[2])

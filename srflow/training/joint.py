@@ -19,7 +19,7 @@ from srflow.kernels.buffers import Workspace
 from srflow.methods.method import Method
 from srflow.methods.model import Layer
 from srflow.stages import Convolution
-from srflow.training.dataset import Crops, TrainingSet
+from srflow.training.dataset import TrainingSet
 from srflow.training.descent import LayerFit, SelectorFit
 from srflow.training.filters import ConvolutionFit
 from srflow.training.learner import PARTS, Learner, Tiles
@@ -139,7 +139,7 @@ class _JointFit:
     def _pull(self, part: int, rng: np.random.Generator) -> float:
         """Note a part's pull on every layer. Return the mean log of its error over the input's."""
         workspace = self._idle_workspaces.pop()
-        tiles, error, crops = self._forward(rng, workspace)
+        tiles, error, missing = self._forward(rng, workspace)
         emphasis = _emphasis(error)
         pull: NDArray[Any] | None = error * emphasis
         for place, learner in reversed(list(enumerate(self.learners))):
@@ -147,17 +147,17 @@ class _JointFit:
                 raise ValueError("every layer but the first must read the estimate")
             pull = learner.pull_back(part, tiles, pull, onward=place > 0)
         self._idle_workspaces.append(workspace)
-        return float(np.log(_emphasis(crops.missing) / emphasis).mean())
+        return float(np.log(_emphasis(missing) / emphasis).mean())
 
     def _forward(
         self, rng: np.random.Generator, workspace: Workspace
-    ) -> tuple[Tiles, NDArray[np.float32], Crops]:
-        """Return a pass over fresh crops, their error, and the crops."""
+    ) -> tuple[Tiles, NDArray[np.float32], NDArray[np.float32]]:
+        """Return a pass over fresh crops, their error, and their error without any layer."""
         crops = self.data.crops(_CROPS, _CROP_SIZE, self._pipeline.halo, rng)
         tiles: Tiles = {}
         core = range(_CROP_SIZE)
         estimate = self._pipeline.run(crops.low, core, core, workspace=workspace, tiles=tiles)
-        return tiles, crops.error(estimate), crops
+        return tiles, crops.error(estimate), crops.missing
 
 
 def _emphasis(error: NDArray[np.float32]) -> NDArray[np.float32]:

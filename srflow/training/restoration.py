@@ -9,14 +9,14 @@ from numpy.typing import NDArray
 
 from srflow.kernels.restoration import CHANNELS
 from srflow.stages import Stage, trim
-from srflow.stages.colour import YCBCR
+from srflow.stages.colour import YCBCR, YCBCR_TO_RGB
 from srflow.stages.restoration import StartRestoring
 from srflow.training.damage import Damage
 from srflow.training.dataset import Crops, TrainingSet
 from srflow.training.degradation import Degradation, draw
 from srflow.training.example import Example
 
-_TO_YCBCR, _TO_RGB = YCBCR.astype(np.float32), np.linalg.inv(YCBCR).astype(np.float32)
+_TO_YCBCR, _TO_RGB = YCBCR.astype(np.float32), YCBCR_TO_RGB.astype(np.float32)
 
 #: How an image was reduced before it was damaged: by what filters, and one of these scales.
 _REDUCTIONS = {
