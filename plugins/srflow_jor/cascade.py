@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -16,20 +17,26 @@ if TYPE_CHECKING:
     from srflow.training import TrainingSet
 
 
-def _saturated_primaries() -> Colours:
-    """Return red, green and blue at twice their saturation, and with more contrast.
+def _primaries(saturation: float) -> Colours:
+    """Return red, green and blue at a multiple of their saturation, and with more contrast.
 
     Each is selected for by itself, so the luma is the mean of three estimates, and gains 0.15 dB.
-    The saturation keeps their disagreement out of the chroma. More contrast means fewer skips.
+    Saturation keeps their disagreement out of the chroma. More contrast means fewer skips.
     """
-    return as_colours(1.75 * (2 * np.eye(3) - LUMA_WEIGHTS))
+    return as_colours(1.75 * (saturation * np.eye(3) + (1 - saturation) * LUMA_WEIGHTS))
 
 
 class Cascade(FastJor):
     """Several rounds of selection and projection. The best pictures, above FSRCNN's quality."""
 
     name = "cascade"
-    colours = _saturated_primaries()
+    colours = _primaries(saturation=2)
+
+    def enlarge(self, model: srflow.Model, given: srflow.PassInput) -> Sequence[srflow.Stage]:
+        """Saturate artwork less, or the edges between its strong colours would fray."""
+        if given.artwork and model.colours == self.colours:
+            model = dataclasses.replace(model, colours=_primaries(saturation=1.3))
+        return super().enlarge(model, given)
 
     def restore(self, kind: str) -> Sequence[srflow.Stage]:
         """Take more care over a JPEG than ``jor`` does, and most over a heavily compressed one."""

@@ -18,12 +18,14 @@ SKIPPED, INSIDE, ON_GROUND, NEAR_GROUND = range(4)
 # Ringing and a regressor's errors grow with the edge that causes them. So these are shares of a
 # pixel's span: the range of the pixels within `REACH` of it, or about half that below x4,
 # where the layers err less.
-_ERROR = np.float32(0.1)  # Enlarged values this close to a known ground are pulled onto it.
+_ERROR = np.float32(0.2)  # Enlarged values this close to a known ground are pulled onto it.
 _ALIKE = np.float32(0.05)  # Those this close to each other may belong to an unknown one.
 _RINGING = np.float32(0.025)  # A pixel this close to a neighbour's ground lies on it too.
+_QUIET = np.float32(0.16)  # No edge crosses a pixel whose neighbours are all this close to it.
 _MOST_SHIFT = np.float32(0.015)  # An estimate stays this near a pixel's own, so faint lines last.
 _EDGE = np.float32(0.25)  # A neighbour that differs by more than this is not worth looking at.
 
+_OVERSHOOT = np.float32(0.15)  # Beside a step, a reduction overshoots by up to this share of it.
 _SLOPE = np.float32(1.5)  # With this, the pull ends at three times the threshold.
 
 
@@ -94,9 +96,11 @@ def keep_flat(
             if roles[y, x] == INSIDE or not 0 < x < width - 1:
                 continue
             span, target = spans[x], simd.flat_view(detail, (y, x), 0)
-            ground, threshold = _known_ground(luma, roles, y, x), _ERROR * span
-            if abs(ground) > _RINGING * span:
-                threshold = _ALIKE * span
+            ground, fall, rise = _look_around(luma, roles, y, x)
+            threshold, overshoot = _ERROR * span, _OVERSHOOT * (rise if ground > 0 else fall)
+            if abs(ground) > max(_RINGING * span, overshoot):
+                if max(fall, rise) >= _QUIET * span:
+                    threshold = _ALIKE * span
                 own = _mean_if_even(enlarged, slot, threshold)
                 if np.isnan(own):
                     continue
@@ -130,16 +134,22 @@ def _find_spans(
 
 
 @lean_kernel
-def _known_ground(luma: NDArray[Any], roles: NDArray[np.uint8], y: int, x: int) -> np.float32:
-    """Return the most similar ground at or beside a pixel, relative to it, or infinity."""
+def _look_around(
+    luma: NDArray[Any], roles: NDArray[np.uint8], y: int, x: int
+) -> tuple[np.float32, np.float32, np.float32]:
+    """Return the most similar ground at or beside a pixel, and the largest fall and rise from it.
+
+    The ground is relative to the pixel, and infinite if there is none.
+    """
+    best, fall, rise = np.float32(np.inf), np.float32(0), np.float32(0)
     if roles[y, x] == ON_GROUND:
-        return np.float32(0)
-    best = np.float32(np.inf)
+        return np.float32(0), fall, rise
     for v in range(y - 1, y + 2):
         for u in range(x - 1, x + 2):
             step = np.float32(luma[v + REACH, u + REACH] - luma[y + REACH, x + REACH])
             best = step if (roles[v, u] == ON_GROUND) & (abs(step) < abs(best)) else best
-    return best
+            fall, rise = max(fall, -step), max(rise, step)
+    return best, fall, rise
 
 
 @lean_kernel

@@ -158,7 +158,7 @@ class Method:
             Gradients(),
             Activity(),
             *self.layer_stages(model, given.source_kind),
-            *([KeepFlat(model.scale)] if given.artwork else []),
+            *([KeepFlat(model.scale, hard=given.source_kind == "hard")] if given.artwork else []),
             Bicubic(model.scale, reads=given.base),
             ColourMerge(model.scale, **mixing),
         ]

@@ -147,7 +147,8 @@ def _fit(floors: list[Floor], unit: float) -> _Variance | None:
     are_apart = offsets[-1] - offsets[0] > 2 * math.sqrt(variances[-1])  # Not all of one ground.
     grows = are_apart and variances[-1] > _GROWING * variances[0]
     if grows and np.corrcoef(offsets, variances)[0, 1] > _CORRELATED:
-        slope, value = np.polyfit(offsets, variances, 1, w=1 / variances).tolist()
+        # With `full`, it does not warn of a floor that has next to no noise.
+        slope, value = np.polyfit(offsets, variances, 1, w=1 / variances, full=True)[0].tolist()
         if value > 0:
             return _Variance(value, middle, slope / value)
     return _Variance(_mean_of_lowest(variances.tolist()), middle)

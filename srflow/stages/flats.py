@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from srflow.kernels.flats import INSIDE, REACH, Scratch, keep_flat
+from srflow.kernels.flats import INSIDE, ON_GROUND, REACH, Scratch, keep_flat
 from srflow.stages.activity import PatchList
 from srflow.stages.banks import FilterBank
 from srflow.stages.base import Stage, Tile, trim, with_contiguous_rows
@@ -22,13 +22,19 @@ class KeepFlat(Stage):
     A pixel that equals its 8 neighbours keeps its value. Closer to an edge, enlarged values are
     pulled onto the ground if they differ from it by only a small share of that edge's contrast.
     Only the planes in `Measures.artwork` are treated.
+
+    Parameters
+    ----------
+    scale : int
+    hard : bool
+        Whether no pixel is a blend of two shades, so that even a lone one is a ground.
     """
 
     reads = {"detail": 1, "luma": 1 + _NEAR, "gradients": 3}
     writes = "detail"
 
-    def __init__(self, scale: int) -> None:
-        self.scale = scale
+    def __init__(self, scale: int, *, hard: bool = False) -> None:
+        self.scale, self.hard = scale, hard
         offsets = (np.arange(scale) + 0.5) / scale - 0.5
         weights = CUBIC.weight(np.arange(-2, 3)[:, None] - offsets)
         bicubic = np.einsum("yi,xj->yxij", weights, weights).reshape(5, 5, -1)
@@ -45,6 +51,8 @@ class KeepFlat(Stage):
     def _keep_flat(self, tile: Tile, plane: int, detail: NDArray[np.float32]) -> None:
         luma, contrasts = with_contiguous_rows(tile["luma"]), tile.measures.contrasts
         roles = _roles(luma[plane], contrasts[plane % len(contrasts)] * _EQUAL)
+        if self.hard:
+            roles = np.minimum(roles, ON_GROUND)
         if not roles.any():
             return
         pixels = PatchList.above(roles[None], 0, tile)

@@ -11,7 +11,7 @@ from srflow.stages.measures import Measures
 SIDE, MARGIN = 24, 12
 
 
-def kept_flat(luma, wanted, scale, parts=1):
+def kept_flat(luma, wanted, scale, parts=1, hard=False):
     """Return bicubic plus the detail that KeepFlat leaves of layers that would give `wanted`."""
     plain = resize(luma, scale)
     detail = stages.to_blocks((wanted - plain)[None], scale).astype(np.float32)
@@ -22,7 +22,8 @@ def kept_flat(luma, wanted, scale, parts=1):
         def __call__(self, tile):
             return detail[:, tile.rows][:, :, tile.columns].copy()
 
-    pipeline = Pipeline([stages.Gradients(), Layers(), stages.KeepFlat(scale)], input_field="luma")
+    chain = [stages.Gradients(), Layers(), stages.KeepFlat(scale, hard=hard)]
+    pipeline = Pipeline(chain, input_field="luma")
     rows, results = range(MARGIN, MARGIN + SIDE), []
     for left in range(MARGIN, MARGIN + SIDE, SIDE // parts):
         columns = range(left, left + SIDE // parts)
@@ -65,6 +66,21 @@ def test_a_ground_that_the_reductions_ringing_hides_is_estimated(rng):
     assert np.abs(luma[:, 23:25]).min() > 0.005
     result = kept_flat(luma, sharp + rng.uniform(-0.04, 0.04, sharp.shape), 4)
     assert np.abs(result[:, (23 - MARGIN) * 4 : (25 - MARGIN) * 4]).max() < 0.012
+
+
+def test_a_reductions_overshoot_beside_a_known_ground_goes(rng):
+    sharp = stripes(4, (0.2, 23.5), (1, 1), (0.2, 23.5))
+    luma = resize(sharp, 1 / 4)
+    assert 0.2 - luma[0, 22] > 0.025 * np.ptp(luma)
+    result = kept_flat(luma, sharp + rng.uniform(-0.05, 0.05, sharp.shape), 4)
+    np.testing.assert_allclose(result[:, (22 - MARGIN) * 4 : (23 - MARGIN) * 4], 0.2, atol=1e-5)
+
+
+def test_hard_pixels_are_each_a_ground(rng):
+    luma = (rng.random((48, 48)) < 0.5).astype(float)
+    sharp = luma.repeat(4, 0).repeat(4, 1)
+    result = kept_flat(luma, sharp + rng.uniform(-0.15, 0.15, sharp.shape), 4, hard=True)
+    np.testing.assert_allclose(result, inner(sharp, 4), atol=1e-5)
 
 
 def test_a_faint_line_beside_a_strong_edge_stays():
