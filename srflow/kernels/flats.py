@@ -18,10 +18,11 @@ SKIPPED, INSIDE, ON_GROUND, NEAR_GROUND = range(4)
 # Ringing and a regressor's errors grow with the edge that causes them. So these are shares of a
 # pixel's span: the range of the pixels within `REACH` of it, or about half that below x4,
 # where the layers err less.
-_ERROR = np.float32(0.2)  # Enlarged values this close to a known ground are pulled onto it.
-_ALIKE = np.float32(0.05)  # Those this close to each other may belong to an unknown one.
-_RINGING = np.float32(0.025)  # A pixel this close to a neighbour's ground lies on it too.
-_QUIET = np.float32(0.16)  # No edge crosses a pixel whose neighbours are all this close to it.
+_ERROR = np.float32(0.2)  # Enlarged values this close to their ground are pulled onto it.
+_RINGING = np.float32(0.02)  # A pixel this close to a neighbour's ground lies on it too.
+_RIPPLE = np.float32(0.045)  # Ringing leaves the 2 x 2 pixels of a narrow ground this close.
+_WALL = np.float32(0.1)  # Such a ground has steps of this height on two opposite sides.
+_ALIKE = np.float32(0.05)  # Enlarged values this close to each other share a ground.
 _MOST_SHIFT = np.float32(0.015)  # An estimate stays this near a pixel's own, so faint lines last.
 _EDGE = np.float32(0.25)  # A neighbour that differs by more than this is not worth looking at.
 
@@ -95,16 +96,10 @@ def keep_flat(
             x = columns[slot]
             if roles[y, x] == INSIDE or not 0 < x < width - 1:
                 continue
-            span, target = spans[x], simd.flat_view(detail, (y, x), 0)
-            ground, fall, rise = _look_around(luma, roles, y, x)
-            threshold, overshoot = _ERROR * span, _OVERSHOOT * (rise if ground > 0 else fall)
-            if abs(ground) > max(_RINGING * span, overshoot):
-                if max(fall, rise) >= _QUIET * span:
-                    threshold = _ALIKE * span
-                own = _mean_if_even(enlarged, slot, threshold)
-                if np.isnan(own):
-                    continue
-                ground = _estimate_ground(luma, roles, scratch, y, x, own)
+            ground = _ground(luma, roles, scratch, y, x)
+            if np.isnan(ground):
+                continue
+            threshold, target = _ERROR * spans[x], simd.flat_view(detail, (y, x), 0)
             for i in range(phases):
                 # Firm thresholding: small errors vanish, and large differences stay as they are.
                 error = enlarged[slot, i] - ground
@@ -134,22 +129,69 @@ def _find_spans(
 
 
 @lean_kernel
-def _look_around(
-    luma: NDArray[Any], roles: NDArray[np.uint8], y: int, x: int
-) -> tuple[np.float32, np.float32, np.float32]:
-    """Return the most similar ground at or beside a pixel, and the largest fall and rise from it.
+def _ground(
+    luma: NDArray[Any], roles: NDArray[np.uint8], scratch: Scratch, y: int, x: int
+) -> np.float32:
+    """Return the ground under a pixel, relative to it, or NaN if it lies on none."""
+    if roles[y, x] == ON_GROUND:
+        return np.float32(0)
+    span = scratch.spans[x]
+    own = _mean_if_even(scratch.enlarged, scratch.slots[y, x], _ERROR * span)
+    if np.isnan(own):
+        return own
+    known = _known_ground(luma, roles, y, x, span)
+    if not np.isnan(known):
+        return known
+    # Only a narrow ground can hide in ringing. Faint lines and photographs would turn into squares.
+    if _least_ripple(luma, y, x) < _RIPPLE * span and _lies_between_edges(luma, y, x, _WALL * span):
+        return _estimate_ground(luma, roles, scratch, y, x, own)
+    return np.float32(np.nan)
 
-    The ground is relative to the pixel, and infinite if there is none.
+
+@lean_kernel
+def _known_ground(
+    luma: NDArray[Any], roles: NDArray[np.uint8], y: int, x: int, span: np.float32
+) -> np.float32:
+    """Return a neighbour's ground from which a pixel differs only by ringing, or NaN.
+
+    It is relative to the pixel.
     """
     best, fall, rise = np.float32(np.inf), np.float32(0), np.float32(0)
-    if roles[y, x] == ON_GROUND:
-        return np.float32(0), fall, rise
     for v in range(y - 1, y + 2):
         for u in range(x - 1, x + 2):
             step = np.float32(luma[v + REACH, u + REACH] - luma[y + REACH, x + REACH])
             best = step if (roles[v, u] == ON_GROUND) & (abs(step) < abs(best)) else best
             fall, rise = max(fall, -step), max(rise, step)
-    return best, fall, rise
+    overshoot = _OVERSHOOT * (rise if best > 0 else fall)
+    return best if abs(best) <= max(_RINGING * span, overshoot) else np.float32(np.nan)
+
+
+@lean_kernel
+def _least_ripple(luma: NDArray[Any], y: int, x: int) -> np.float32:
+    """Return the least range among the four cells of 2 x 2 pixels to which a pixel belongs."""
+    least = np.float32(np.inf)
+    for v in range(y + REACH - 1, y + REACH + 1):
+        for u in range(x + REACH - 1, x + REACH + 1):
+            cell = luma[v, u], luma[v, u + 1], luma[v + 1, u], luma[v + 1, u + 1]
+            least = min(least, np.float32(max(cell) - min(cell)))
+    return least
+
+
+@lean_kernel
+def _lies_between_edges(luma: NDArray[Any], y: int, x: int, height: np.float32) -> bool:
+    """Tell whether some line through a pixel meets a step of this `height` on either side."""
+    v, u = y + REACH, x + REACH
+    for down, across in ((0, 1), (1, 0), (1, 1), (1, -1)):
+        sides = 0
+        for sign in (-1, 1):
+            last, is_found = luma[v, u], False
+            for i in range(1, REACH + 1):
+                value = luma[v + sign * i * down, u + sign * i * across]
+                last, is_found = value, is_found or abs(value - last) > height
+            sides += is_found
+        if sides == 2:
+            return True
+    return False
 
 
 @lean_kernel

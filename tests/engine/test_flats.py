@@ -89,6 +89,20 @@ def test_a_faint_line_beside_a_strong_edge_stays():
     assert line.min() > 0.02
 
 
+def test_a_faint_slanted_line_beside_a_strong_edge_does_not_turn_into_squares():
+    y, x = np.indices((192, 192))
+    sharp = np.where(abs(y - 96) < 4, 0, np.where(abs(x - y) < 3, 0.85, 1))
+    errors = np.abs(kept_flat(resize(sharp, 1 / 4), sharp, 4) - inner(sharp, 4))
+    assert errors[inner(sharp, 4) == 0.85].mean() < 0.01
+
+
+def test_the_rim_of_a_cut_out_photograph_stays_smooth():
+    y, x = np.indices((192, 192))
+    sharp = np.where(x < 96, 1, 0.1 + y / 400 + x / 800)
+    result = kept_flat(box(sharp, 4), sharp, 4)
+    np.testing.assert_allclose(result, inner(sharp, 4), atol=1e-5)
+
+
 def test_a_photograph_in_artwork_is_left_alone(rng):
     luma = rng.random((48, 48))
     wanted = resize(luma, 2) + rng.normal(0, 0.01, (96, 96))
