@@ -77,7 +77,7 @@ class EverydayRecipe:
     restorer : mapping of str to mapping
         The settings for each kind of damage.
     refits : mapping of str to Refit
-        For each kind of the restorer's layers.
+        For each kind of the restorer's layers, one after the other.
     """
 
     start: Recipe
@@ -132,11 +132,10 @@ class EverydayRecipe:
         def crops(damage: str) -> TrainingSet:
             return RestorationSet(examples, DAMAGES[damage], threads=threads, progress=progress)
 
-        first = {kind: method.train(crops(kind), **each) for kind, each in self.restorer.items()}
-        refits = self.refits.items()
-        return self.finish_restorer(
-            {kind: each.apply(method, first[each.start], crops) for kind, each in refits}
-        )
+        layers = {kind: method.train(crops(kind), **each) for kind, each in self.restorer.items()}
+        for kind, refit in self.refits.items():
+            layers[kind] = refit.apply(method, layers[refit.start], crops)
+        return self.finish_restorer(layers)
 
     def finish_restorer(self, layers: Mapping[str, Any]) -> srflow.Model:
         """Return the restorer of these `layers`, with the record of their training."""
@@ -211,8 +210,9 @@ RECIPES = {
             "noise": {"layers": 5, "regressors": 256, "patches": 150_000_000},
         },
         refits={
-            "jpeg": Refit("jpeg", "jpeg-coarse", patches=180_000_000),
             "jpeg-fine": Refit("jpeg", "jpeg-fine", patches=40_000_000, threshold=0.008),
+            "jpeg": Refit("jpeg", "jpeg-coarse", patches=180_000_000),
+            "jpeg-heavy": Refit("jpeg", "jpeg-heavy", patches=240_000_000, lr_scale=0.3),
             "noise": Refit("noise"),
         },
     ),

@@ -85,12 +85,12 @@ class Tuning:
 
 @dataclass(frozen=True)
 class Refit:
-    """How a restorer's layers for one kind of damage come from those that were trained first.
+    """How a restorer's layers for one kind of damage come from layers that were trained before.
 
     Attributes
     ----------
     start : str
-        The kind of those layers.
+        The kind of those layers, as they stand after any earlier refits.
     damage : str, optional
         If given, they are fitted again to this one of `DAMAGES`, by `final_fit`.
     patches, lr_scale

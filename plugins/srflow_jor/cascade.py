@@ -45,7 +45,7 @@ class Cascade(FastJor):
         restorer = self.shipped(1)
         chain = [StartRestoring(), *self.layer_stages(restorer, kind)]
         if kind == "jpeg-heavy":
-            turned = self.layer_stages(upside_down(restorer, "jpeg"), "jpeg")
+            turned = self.layer_stages(upside_down(restorer, kind), kind)
             chain = averaged(chain, [StartRestoring(), *turned])
         return [*chain, ConstrainCoefficients(unclipping=4 if kind == "jpeg-heavy" else 2)]
 

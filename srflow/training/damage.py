@@ -64,6 +64,7 @@ def add_noise(image: NDArray[np.float32], grey: bool, rng: np.random.Generator) 
 DAMAGES: dict[str, Damage] = {
     "jpeg": functools.partial(compress, (20, 30, 45, 60, 80, 92, 96)),
     "jpeg-coarse": functools.partial(compress, (20, 34, 46, 58, 72, 84)),
+    "jpeg-heavy": functools.partial(compress, (22, 36, 46, 54, 64)),
     "jpeg-fine": functools.partial(compress, (80, 86, 92, 96)),
     "jpeg-fine-any-chroma": functools.partial(compress, (80, 86, 92, 96), full_chroma=0.5),
     "noise": add_noise,

@@ -13,7 +13,7 @@ def test_it_is_the_mean_of_restoring_an_image_as_it_is_and_upside_down(rng):
     method = srflow.get_method("cascade")
     colours = (skimage.data.chelsea()[90:140, 130:190] + rng.normal(0, 8, (50, 60, 3))) @ YCBCR.T
     noisy = np.float32(np.dstack([colours / 5, np.ones((50, 60, 2))])[None])
-    once = [StartRestoring(), *method.layer_stages(method.shipped(1), "jpeg")]
+    once = [StartRestoring(), *method.layer_stages(method.shipped(1), "jpeg-heavy")]
     upright = apply(once, noisy, input_field="noisy")
     turned = apply(once, noisy[:, ::-1, ::-1].copy(), input_field="noisy")[:, ::-1, ::-1]
     result = apply(method.restore("jpeg-heavy")[:-1], noisy, input_field="noisy")
