@@ -11,7 +11,7 @@ import shutil
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -56,7 +56,7 @@ class Staging:
                 final.rename(written.with_name(f".replaced{written.name}"))
             # An equal sidecar may be the user's own, or be shared with another image.
             if written == self.path or not is_same_small_file(written, final):
-                written.replace(final)
+                os.replace(written, final)  # noqa: PTH105 (it would make a new path)
 
     def discard(self) -> None:
         """Remove what has been written, to start again."""
@@ -105,7 +105,7 @@ class Stager:
         try:
             stage = Staging(self._hidden[parent][0] / f".{next(self._numbers)}{_OUTPUT}", target)
             yield stage
-            stays = self.keeps_folder and os.listdir(stage.path.parent) == [_LOCK]  # noqa: PTH208
+            stays = self.keeps_folder and (self._users[parent] > 1 or _is_empty(stage.path.parent))
         finally:
             self._users[parent] -= 1
             if not stays:
@@ -200,6 +200,12 @@ def _hidden_folder(parent: Path) -> Iterator[Path]:
     finally:
         shutil.rmtree(folder, ignore_errors=True)
         _open_folders.discard(folder)
+
+
+def _is_empty(hidden: Path) -> bool:
+    with suppress(OSError):  # Someone may have deleted the output folder.
+        return os.listdir(hidden) == [_LOCK]  # noqa: PTH208 (it needs no paths)
+    return False
 
 
 def _is_unlocked(folder: Path) -> bool:

@@ -52,6 +52,7 @@ class Watch:
         self.ignored: set[str] = set()
         self.departures: dict[str, float] = {"": math.inf}
         self._holds_outputs = route.folder.is_relative_to(route.output)
+        self._output_prefix = str(route.output).rstrip(os.sep) + os.sep
         self._logged: set[tuple[Kind, str]] = set()
 
     def job(self, path: str) -> Job:
@@ -130,7 +131,7 @@ class Watch:
 
     def output_key(self, target: Path) -> str:
         """Return an output's name in the journal."""
-        return str(target.relative_to(self.route.output))
+        return str(target).removeprefix(self._output_prefix)
 
     def notice(self, path: str, *, by_event: bool = False) -> bool:
         """Look at a file that may have changed. If that queues an image, return True."""

@@ -3,12 +3,12 @@
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 from srflow.common.atomic import Stager
 from srflow.daemon.attempt import Attempt
 from srflow.daemon.group import commit_together
-from srflow.daemon.scheduler import Scheduler
+from srflow.daemon.scheduler import Scheduler, Task
 from srflow.jobs.pool import Pool
 from srflow.jobs.size_classes import QUICK, SIZE_CLASSES
 from srflow.methods.registry import plugins
@@ -52,15 +52,16 @@ class Worker:
 
     def run(self) -> None:
         """Work. Only a fault of the journal is raised."""
-        while not self._stopping.is_set():
-            with ExitStack() as ending:
-                with self._turns:
-                    written = self._write_group(ending)
-                commit_together(written)
+        with closing(self._stager):
+            while not self._stopping.is_set():
+                with ExitStack() as ending:
+                    with self._turns:
+                        written = self._write_group(ending)
+                    commit_together(written)
 
     def _write_group(self, ending: ExitStack) -> list[Attempt]:
         """Wait for a file, and write it and those that are due. `ending` closes the attempts."""
-        task, written = self._scheduler.take(self._size_class), []
+        task, written = self._wait_for_task(), []
         deadline = time.monotonic() + _GROUP_SECONDS
         while task:
             attempt = Attempt(task, self._pool, self._stager, self._stopping)
@@ -73,4 +74,11 @@ class Worker:
                 attempt.fail(error)
             has_room = len(written) < self._group_files and time.monotonic() < deadline
             task = self._scheduler.take_if_due(self._size_class) if written and has_room else None
+        self._stager.keeps_folder = self._scheduler.has_backlog(self._size_class)
         return written
+
+    def _wait_for_task(self) -> Task | None:
+        if task := self._scheduler.take_if_due(self._size_class):
+            return task
+        self._stager.close()
+        return self._scheduler.take(self._size_class)

@@ -21,7 +21,8 @@ UNBINNED = 1, 1
 
 def bin_size(zoom: Fraction) -> int:
     """Return the side of a block: a power of two, so that it divides a repeating texture."""
-    return 1 << max(int(1 / (zoom * _LEFT_TO_FILTER)).bit_length() - 1, 0)
+    largest = zoom.denominator // (zoom.numerator * _LEFT_TO_FILTER)
+    return 1 << max(largest.bit_length() - 1, 0)
 
 
 def binned_raster(raster: Raster, bins: Bins) -> Raster:

@@ -54,6 +54,7 @@ class Upscaler:
         zoom = sizing.down.zoom, sizing.across.zoom
         self._scale = float(min(zoom))
         passes, probe = plan_passes(options, self._scale), Probe(raster, pixels)
+        self._planned: Passes | None = passes
         self._bins = (bin_size(zoom[0]), bin_size(zoom[1])) if passes.kernel else UNBINNED
         self._zoom = zoom[0] * self._bins[0], zoom[1] * self._bins[1]
         if self._bins != UNBINNED:  # Such a reduction leaves no noise to remove.
@@ -119,7 +120,7 @@ class Upscaler:
         return pixels if self._bins == UNBINNED else BinnedPixels(self.raster, pixels, self._bins)
 
     def _passes(self) -> Passes:
-        return plan_passes(self.options, self._scale)
+        return self._planned or plan_passes(self.options, self._scale)
 
     @property
     def _tiler(self) -> Tiler:
@@ -145,7 +146,7 @@ class Upscaler:
         )
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_built": None}
+        return vars(self) | {"_built": None, "_planned": None}  # Both hold the models.
 
 
 def upscale_pixels(raster: Raster, pixels: NDArray[Any], options: Options) -> NDArray[Any]:

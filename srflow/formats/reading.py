@@ -57,7 +57,7 @@ def open_image(
                 first, *others = read(path, resources)
             check_input([first, *others], max_pixels)
             for page in (first, *others):
-                if isinstance(page.pixels, ParallelPixels):
+                if threads > 1 and isinstance(page.pixels, ParallelPixels):
                     page.pixels.threads = threads
             with decoding():
                 first = with_sidecars(path, first, resources)

@@ -14,6 +14,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection
+from multiprocessing.reduction import ForkingPickler
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import psutil
@@ -21,6 +23,9 @@ import psutil
 from srflow.common.startup import without_collecting
 from srflow.errors import SrflowError
 from srflow.options import Options
+
+# A path is rebuilt from one string in half the time that its parts take.
+ForkingPickler.register(type(Path()), lambda path: (Path, (str(path),)))
 
 
 class CrashError(SrflowError):

@@ -9,19 +9,20 @@ from srflow.formats.options import FileOptions
 from srflow.methods.own_model import model_digest
 from srflow.options import Options
 
+_DEFAULTS = {
+    each.name: each.default
+    for each in (*dataclasses.fields(Options), *dataclasses.fields(FileOptions))
+    if each.name not in ("threads", "tile", "max_pixels")
+}
+
 
 def describe_settings(options: Options, file_options: FileOptions) -> str:
     """Put all that shapes an output into JSON.
 
     Defaults are left out, so that an option in a later release does not redo finished work.
     """
-    settings = {
-        each.name: getattr(group, each.name)
-        for group in (options, file_options)
-        for each in dataclasses.fields(group)
-        if getattr(group, each.name) != each.default
-        and each.name not in ("threads", "tile", "max_pixels")
-    }
+    given = vars(options) | vars(file_options)
+    settings = {name: given[name] for name, default in _DEFAULTS.items() if given[name] != default}
     if model := settings.get("model"):
         is_file = isinstance(model, str | os.PathLike)
         settings["model"] = model_digest(Path(model)) if is_file else "not from a file"
