@@ -1,7 +1,7 @@
 """For plugins that bring compiled loops: `kernel`, and the vectors of `srflow.kernels.simd`."""
 
 from srflow.kernels.buffers import aligned_copy
-from srflow.kernels.compiler import kernel
+from srflow.kernels.compiler import kernel, lean_kernel
 from srflow.kernels.integers import BATCH, Rounded, as_quads, round_batch
 from srflow.kernels.simd import (
     LANES,
@@ -38,6 +38,7 @@ __all__ = [
     "flat_view",
     "grid",
     "kernel",
+    "lean_kernel",
     "load",
     "lookup",
     "multiply_add",

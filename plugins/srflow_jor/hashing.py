@@ -5,7 +5,7 @@ ignores its contrast and its sign, as a linear regressor does.
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +24,14 @@ _SUMS = _RUN * BRANCHES
 _IN_FLIGHT = simd.LANES // 2  # Patches in flight, to hide the latency of each one's sums.
 _QUADS = ROUTED // 4
 _SWEEP = BRANCHES * simd.LANES  # The dot products that yield a register of winners.
+
+
+class _Scratch(NamedTuple):
+    """For each patch of a block: its node, its products with that node's axes, and the winner."""
+
+    nodes: NDArray[np.int32]
+    dots: NDArray[np.float32]
+    branches: NDArray[np.int32]
 
 
 class AxisTree:
@@ -72,15 +80,18 @@ class AxisTree:
             raise ModelError(f"the hash needs {ROUTED} features, not {features.shape[1]}")
         chosen = np.empty(len(features), np.int32)
         features = np.ascontiguousarray(features)
+        nodes, branches = np.empty(BLOCK, np.int32), np.empty(BLOCK, np.int32)
+        scratch = _Scratch(nodes, np.empty((BLOCK, BRANCHES), np.float32), branches)
+        tree = self.packed, self.levels, self.votes
         if self.scales is None:
-            _descend_floats(features, self.packed, self.levels, self.votes, chosen)
+            _descend_floats(features, *tree, scratch, chosen)
         else:
-            batch, tree = simd.Rounded.empty(ROUTED), (self.packed, self.levels, self.votes)
-            _descend_integers(features, self.scales, batch, *tree, chosen)
+            batch = simd.Rounded.empty(ROUTED)
+            _descend_integers(features, self.scales, batch, *tree, scratch, chosen)
         return chosen[:, None]
 
 
-@simd.kernel
+@simd.lean_kernel
 def measure(
     features: NDArray[Any],
     packed: NDArray[Any],
@@ -101,7 +112,7 @@ def measure(
         simd.store(dots, 0, i * BRANCHES, simd.sums(total, _RUN))
 
 
-@simd.kernel
+@simd.lean_kernel
 def strongest(dots: NDArray[np.float32], branches: NDArray[np.int32]) -> None:
     """Set ``branches = abs(dots).argmax(axis=1)``, for one block."""
     for first in range(0, BLOCK * BRANCHES, _SWEEP):
@@ -109,16 +120,16 @@ def strongest(dots: NDArray[np.float32], branches: NDArray[np.int32]) -> None:
         simd.store(branches, 0, first // BRANCHES, winners)
 
 
-@simd.kernel
+@simd.lean_kernel
 def _descend_floats(
     features: NDArray[np.float32],
     packed: NDArray[np.float32],
     levels: int,
     votes: NDArray[np.int32],
+    scratch: _Scratch,
     chosen: NDArray[np.int32],
 ) -> None:
-    nodes, dots = np.empty(BLOCK, np.int32), np.empty((BLOCK, BRANCHES), np.float32)
-    branches = np.empty(BLOCK, np.int32)
+    nodes, dots, branches = scratch
     for start in range(0, len(features), BLOCK):
         nodes[:] = 0
         for _ in range(levels):
@@ -128,7 +139,7 @@ def _descend_floats(
         _vote(nodes, len(packed), votes, chosen[start : start + BLOCK])
 
 
-@simd.kernel
+@simd.lean_kernel
 def _descend_integers(
     features: NDArray[np.float32],
     scales: NDArray[np.float32],
@@ -136,10 +147,10 @@ def _descend_integers(
     packed: NDArray[np.int32],
     levels: int,
     votes: NDArray[np.int32],
+    scratch: _Scratch,
     chosen: NDArray[np.int32],
 ) -> None:
-    nodes, dots = np.empty(BLOCK, np.int32), np.empty((BLOCK, BRANCHES), np.float32)
-    branches, depth = np.empty(BLOCK, np.int32), features.shape[1]
+    (nodes, dots, branches), depth = scratch, features.shape[1]
     for start in range(0, len(features), BLOCK):
         count, first = min(BLOCK, len(features) - start), (start + 1) * depth - ROUTED
         nodes[:] = 0  # Also the row of `scales` for each patch.
@@ -152,7 +163,7 @@ def _descend_integers(
         _vote(nodes, len(packed), votes, chosen[start : start + count])
 
 
-@simd.kernel
+@simd.lean_kernel
 def _measure_bytes(
     batch: simd.Rounded,
     packed: NDArray[np.int32],
@@ -173,13 +184,13 @@ def _measure_bytes(
         simd.store(dots, 0, i * BRANCHES, simd.to_float32(simd.dot_halves(total, ones)))
 
 
-@simd.kernel
+@simd.lean_kernel
 def _follow(branches: NDArray[np.int32], nodes: NDArray[np.int32]) -> None:
     for i in range(BLOCK):
         nodes[i] = nodes[i] * BRANCHES + 1 + branches[i]
 
 
-@simd.kernel
+@simd.lean_kernel
 def _vote(
     leaves: NDArray[np.int32], first: int, votes: NDArray[np.int32], chosen: NDArray[np.int32]
 ) -> None:

@@ -71,9 +71,10 @@ class Tiler:
         input_rows = len(self.pipeline.needs(rows[:height], columns)[0])
         ahead = 1 if input_rows * self.raster.row_bytes <= _READ_AHEAD_BYTES else 0
         started: deque[_Started] = deque()
+        empty = Workspace().empty  # The system takes longer to clear new pages than to fill them.
         with self._pool(len(rows) * len(columns)) as pool:
             for strip in self._split(rows, height, axis=0):
-                started.append(self._start(pool, pixels, strip, columns))
+                started.append(self._start(pool, pixels, strip, columns, empty=empty))
                 if len(started) > ahead:
                     yield _finish(started.popleft())
             if started:
@@ -94,11 +95,18 @@ class Tiler:
         return TilePool(min(self.threads, math.ceil(area / self.side**2)))
 
     def _start(
-        self, pool: TilePool, pixels: Pixels, rows: range, columns: range, *, join_in: bool = False
+        self,
+        pool: TilePool,
+        pixels: Pixels,
+        rows: range,
+        columns: range,
+        *,
+        join_in: bool = False,
+        empty: Callable[..., NDArray[Any]] = np.empty,
     ) -> _Started:
         pipeline = self.pipeline
         block = _Block(pixels, self.raster, self.edges, *pipeline.needs(rows, columns))
-        output = np.empty((len(rows), len(columns), self.raster.bands), self.raster.dtype)
+        output = empty((len(rows), len(columns), self.raster.bands), self.raster.dtype)
 
         def compute(tile: tuple[range, range], workspace: Workspace) -> None:
             source = block.read(*pipeline.needs(*tile)).transpose(2, 0, 1)

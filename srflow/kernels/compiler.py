@@ -21,6 +21,7 @@ logger = logging.getLogger(__name__)
 
 # numba notices a change to a kernel's own file only, but kernels inline those of this folder.
 _CHECKSUM = zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
+_RUNTIME_SYMBOLS = b"NRT_"
 
 
 def kernel(function: Function) -> Function:
@@ -56,10 +57,7 @@ def has_compiled() -> bool:
 def _compile(function: Function, **options: bool) -> Function:
     options |= {"nogil": True, "no_cfunc_wrapper": True}
     compiled: Any = numba.njit(error_model="numpy", **options)(function)
-    try:  # numba has no public way to give a function another cache.
-        compiled._cache = _Cache(function)
-    except RuntimeError:
-        compiled._cache = _NoCache()
+    compiled._cache = _Cache(function)  # numba has no public way to give it another cache.
     return cast(Function, compiled)
 
 
@@ -73,21 +71,27 @@ class _Cache(NullCache):  # type: ignore[misc]
     has_grown = False
 
     def __init__(self, function: Any) -> None:
-        self._function, self._codec = function, CompileResultCacheImpl(function)
+        self._function = function
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        rtsys.initialize(target_context)  # numba itself imports all of its compiler, for 0.4 s.
+        if self._codec is None:
+            _announce_compiling("every time, until NUMBA_CACHE_DIR names a writable folder")
+            return None
         try:
-            payload = pickle.loads(self._path(sig, target_context.codegen()).read_bytes())
+            stored = self._path(sig, target_context.codegen()).read_bytes()
+            payload = pickle.loads(stored)
         except Exception:  # It is missing or damaged, which only costs a compilation.
             _announce_compiling()
             return None
+        # numba itself would import all of its compiler, for 0.4 s. Even its runtime takes 20 ms.
+        if _RUNTIME_SYMBOLS in stored:
+            rtsys.initialize(target_context)
         return self._codec.rebuild(target_context, payload)
 
     def save_overload(self, sig: Any, data: Any) -> None:
         from srflow.common.atomic import replacing
 
-        if not self._codec.check_cachable(data):
+        if self._codec is None or not self._codec.check_cachable(data):
             return
         path = self._path(sig, data.codegen)
         with contextlib.suppress(OSError):
@@ -104,6 +108,13 @@ class _Cache(NullCache):  # type: ignore[misc]
         return *parts, tuple(each for each in environments if each.consts)
 
     @functools.cached_property
+    def _codec(self) -> Any:
+        """None if neither the package nor the user's cache folder is writable."""
+        with contextlib.suppress(RuntimeError):
+            return CompileResultCacheImpl(self._function)
+        return None
+
+    @functools.cached_property
     def _edition(self) -> str:
         return _hash(numba.__version__, self._codec.locator.get_source_stamp(), _CHECKSUM)
 
@@ -113,13 +124,6 @@ class _Cache(NullCache):  # type: ignore[misc]
         variant = _hash(str(sig), codegen.magic_tuple(), code)
         name = f"{self._codec.filename_base}.{self._edition}.{variant}.nbc"
         return Path(self._codec.locator.get_cache_path(), name)
-
-
-class _NoCache(NullCache):  # type: ignore[misc]
-    """Stands in where neither the package nor the user's cache folder is writable."""
-
-    def load_overload(self, sig: Any, target_context: Any) -> None:
-        _announce_compiling("every time, until NUMBA_CACHE_DIR names a writable folder")
 
 
 def _hash(*values: object) -> str:

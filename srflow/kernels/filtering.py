@@ -9,12 +9,16 @@ from numpy.typing import NDArray
 
 from srflow.kernels import simd
 from srflow.kernels.compiler import lean_kernel
+from srflow.kernels.simd import LANES
 
 # Far above any image's own steps. It keeps the squared features of a wild outlier finite.
 _MAX_GRADIENT = np.float32(1e15)
 
 #: The most patches that `correlate` takes at a time.
 MOST_PATCHES = 8
+
+#: The number of features of `correlate_rows`, which is that of a linear layer at x2.
+FEW_FEATURES = 4
 
 
 @lean_kernel
@@ -66,7 +70,7 @@ def correlate(width: int) -> Callable[[Source, Source, NDArray[np.float32]], Non
     It sums over two sources, of which the second may have no taps. The features are C-contiguous
     ``(n, d)``, and room for `MOST_PATCHES` more rows and a register must follow them.
     """
-    together = min(MOST_PATCHES, 12 * simd.LANES // width)  # Fills the registers with sums.
+    together = min(MOST_PATCHES, 12 * LANES // width)  # Fills the registers with sums.
 
     @lean_kernel
     def correlate(first: Source, second: Source, features: NDArray[np.float32]) -> None:
@@ -86,3 +90,36 @@ def correlate(width: int) -> Callable[[Source, Source, NDArray[np.float32]], Non
                 simd.store(features, rows, patch * depth + chunk * width, total)
 
     return correlate
+
+
+@lean_kernel
+def correlate_rows(
+    field: NDArray[np.float32],
+    taps: NDArray[np.int64],
+    weights: NDArray[np.float32],
+    features: NDArray[np.float32],
+) -> None:
+    """Do as `correlate` at every pixel, for features too few to fill a register. Pixels fill it.
+
+    Parameters
+    ----------
+    field : (planes, rows + halo, columns + halo) float32, with contiguous rows
+    taps : (t,) int64
+        As in `Source`.
+    weights : (t, FEW_FEATURES) float32, C-contiguous
+    features : (planes, rows, columns, FEW_FEATURES) float32, C-contiguous
+        There are at least `LANES` columns.
+    """
+    planes, rows, columns, _ = features.shape
+    filters = simd.clamped_offsets(0, FEW_FEATURES, 1, FEW_FEATURES)
+    for plane in range(planes):
+        for y in range(rows):
+            source = simd.flat_view(field, (plane, y), 0)
+            target = simd.flat_view(features, (plane, y), 0)
+            for start in range(0, columns, LANES):
+                x, total = min(start, columns - LANES), simd.zeros(features, FEW_FEATURES, LANES)
+                for tap in range(len(taps)):
+                    values = simd.load(source, x, taps[tap], LANES)
+                    weight = simd.splat(weights, filters, tap * FEW_FEATURES, LANES, 1)
+                    total = simd.multiply_add(values, weight, total)
+                simd.store(target, 0, x * FEW_FEATURES, simd.interleave(total))

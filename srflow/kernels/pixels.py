@@ -114,12 +114,25 @@ def add_detail(row: NDArray[Any], y: int, x: int, width: int, merging: Merging) 
         for i in range(whole, last + 1):  # A whole piece could reach past the end of the detail.
             for j in range(scale):
                 unpacked[np.uint64(i * scale + j)] = packed[np.uint64(i * step + j)]
-        own = group - colours + shared
-        for plane in range(0 if group < colours else own, shared if group < colours else own + 1):
-            target = simd.flat_view(row, (plane,), width)
-            share = mixing[plane, group] if group < colours else gain
+        if group < colours:
+            _add_to_colours(values, (mixing[0, group], mixing[1, group], mixing[2, group]), row)
+        else:
+            target = simd.flat_view(row, (group - colours + shared,), width)
             for i in range(width):
-                target[i] += share * values[i]
+                target[i] += gain * values[i]
+
+
+@lean_kernel
+def _add_to_colours(
+    values: NDArray[np.float32], shares: tuple[Any, ...], row: NDArray[Any]
+) -> None:
+    red, green = simd.flat_view(row, (0,), 0), simd.flat_view(row, (1,), 0)
+    blue = simd.flat_view(row, (2,), 0)
+    for i in range(len(values)):
+        value = values[i]
+        red[i] += shares[0] * value
+        green[i] += shares[1] * value
+        blue[i] += shares[2] * value
 
 
 @lean_kernel

@@ -37,6 +37,7 @@ from srflow.kernels.vectors import (
     piece_count,
     reduce_pairs,
     repeat,
+    zip_lanes,
 )
 from srflow.kernels.vectors import LANES as LANES
 
@@ -212,6 +213,21 @@ def to_float32(_: Any, vector: Any) -> Any:
         return [builder.sitofp(register, floats) for register in values.registers()]
 
     return operation(Vector(types.float32, vector.width, vector.lanes), (vector,), emit)
+
+
+@_intrinsic
+def interleave(_: Any, vector: Any) -> Any:
+    """Return the first lane of each register, then the second, and so on, of 2 ** n registers."""
+
+    def emit(builder: Any, values: Argument) -> Any:
+        registers = values.registers()
+        half = len(registers) // 2
+        for _ in range(half.bit_length()):
+            pairs = zip(registers[:half], registers[half:], strict=True)
+            registers = [each for pair in pairs for each in zip_lanes(builder, *pair)]
+        return registers
+
+    return operation(vector, (vector,), emit)
 
 
 @_intrinsic

@@ -115,6 +115,13 @@ def repeat(builder: Any, register: Any, lanes: int) -> Any:
     return _shuffle(builder, register, register, [i % register.type.count for i in range(lanes)])
 
 
+def zip_lanes(builder: Any, first: Any, second: Any) -> list[Any]:
+    """Return two registers that take their lanes from these two in turn."""
+    lanes = first.type.count
+    order = [i // 2 + i % 2 * lanes for i in range(2 * lanes)]
+    return [_shuffle(builder, first, second, half) for half in (order[:lanes], order[lanes:])]
+
+
 def fused_multiply_add(builder: Any, left: Any, right: Any, total: Any) -> Any:
     """Multiply and add, with one rounding where the processor can."""
     name = f"llvm.fmuladd.v{total.type.count}{total.type.element.intrinsic_name}"

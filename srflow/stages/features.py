@@ -8,7 +8,14 @@ from numpy.typing import NDArray
 
 from srflow.errors import ModelError
 from srflow.kernels.buffers import aligned_copy
-from srflow.kernels.filtering import MOST_PATCHES, Source, correlate, differentiate
+from srflow.kernels.filtering import (
+    FEW_FEATURES,
+    MOST_PATCHES,
+    Source,
+    correlate,
+    correlate_rows,
+    differentiate,
+)
 from srflow.kernels.simd import LANES
 from srflow.stages.activity import PatchList
 from srflow.stages.banks import Bank, Filters
@@ -90,13 +97,24 @@ class Convolution(Features):
 
     writes = "detail"
 
+    def __call__(self, tile: Tile) -> NDArray[np.float32]:
+        """Return ``(planes, rows, columns, d)``, C-contiguous."""
+        name, *others = self.reads
+        window, field = self.windows[name], np.asarray(tile[name], np.float32)
+        is_planar = field.strides[2] == field.itemsize
+        if others or window.depth != FEW_FEATURES or not is_planar or len(tile.columns) < LANES:
+            return super().__call__(tile)
+        detail = tile.empty((*self._grid(tile), FEW_FEATURES), np.float32)
+        correlate_rows(field[..., 0], window.taps(field), window.values, detail)
+        return detail
+
 
 class Window:
     """Filters ``(size, size, channels, d)``, as the list of their non-zero taps."""
 
     def __init__(self, filters: NDArray[np.float32]) -> None:
         used = filters.any(axis=3)
-        self.places, self.values = np.argwhere(used), filters[used]
+        self.places, self.values = np.argwhere(used), aligned_copy(filters[used])
         self.size, self.channels, self.depth = filters.shape[1:]
         registers = -(-self.depth // LANES)
         self.width = LANES * next(count for count in (3, 2, 1) if registers % count == 0)
@@ -108,10 +126,14 @@ class Window:
 
     def source(self, field: NDArray[np.float32], patches: PatchList, tile: Tile) -> Source:
         """Return what the kernels need to apply it to some patches of a field."""
+        taps = self.taps(field)
+        return Source(field[0, 0, 0, :1], patches.places(field, tile), taps, self.weights)
+
+    def taps(self, field: NDArray[np.float32]) -> NDArray[np.int64]:
+        """Return each tap's distance in a field's elements from the window's first one."""
         if field.shape[3] != self.channels or field.dtype != np.float32:
             raise ModelError(f"filters on {self.channels} float32 channels met {field.shape[3]}")
-        taps = self._taps(field.strides[1:])
-        return Source(field[0, 0, 0, :1], patches.places(field, tile), taps, self.weights)
+        return self._taps(field.strides[1:])
 
 
 def _distances(places: NDArray[np.int64], strides: tuple[int, ...]) -> NDArray[np.int64]:

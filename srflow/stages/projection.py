@@ -89,8 +89,11 @@ class Projection(Stage):
         # A spare pixel in each row gives it the layout of a part of a larger one, so that one
         # compiled kernel serves both.
         memory = tile.empty((*shape[:2], shape[2] + 1, shape[3]), np.float32)
-        memory.view(np.uint8).fill(0)  # NumPy fills bytes by memset, and floats by a slower loop.
         canvas = memory[:, :, :-1]
+        if start is None or start.shape[3] < self.channels:
+            memory.view(np.uint8).fill(0)  # NumPy fills bytes by memset, and floats more slowly.
+        else:
+            canvas[:, :2] = canvas[:, -2:] = canvas[:, :, :2] = canvas[:, :, -2:] = 0
         if start is not None:
             trim(canvas, 2)[..., : start.shape[3]] = start
         return canvas
