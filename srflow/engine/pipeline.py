@@ -51,6 +51,8 @@ class Pipeline:
     stages : tuple of Stage
     zoom : (Fraction, Fraction)
         The result's size over the input's.
+    block : int
+        The largest `Stage.block`.
     """
 
     def __init__(
@@ -82,6 +84,7 @@ class Pipeline:
             for step in range(len(self._steps))
         ]
         self._blocks = [stage.block for stage in self._steps]
+        self.block = max(self._blocks)
         plan = functools.partial(_plan_axis, self._reads, self._blocks)
         self._plan = functools.lru_cache(maxsize=4096)(plan)
 

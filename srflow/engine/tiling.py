@@ -24,6 +24,8 @@ _STRIP_BYTES = 32 << 20
 _LOW_STRIP, _LOW_STRIP_BYTES = 32, 48 << 20
 #: If the input of a strip, with its halo, is larger than this, the next is not read ahead.
 _READ_AHEAD_BYTES = 96 << 20
+#: Tiles of at least this many blocks a side may be a little uneven.
+_BLOCKS_PER_TILE = 8
 
 #: An output, and the function that waits until it is filled.
 _Started = tuple[NDArray[Any], Callable[[], None]]
@@ -134,6 +136,9 @@ class Tiler:
         units = math.ceil(len(span) / unit)
         count = math.ceil(units / (max(longest, 1) // unit))
         cuts = [min(span.start + units * i // count * unit, span.stop) for i in range(count + 1)]
+        if (step := unit * self.pipeline.block) > unit and longest >= _BLOCKS_PER_TILE * step:
+            # In the middle of a block, the halos of both sides fit into that one block.
+            cuts[1:-1] = (cut // step * step + step // 2 for cut in cuts[1:-1])
         return list(itertools.starmap(range, itertools.pairwise(cuts)))
 
 

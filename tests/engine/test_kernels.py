@@ -53,6 +53,16 @@ def test_features_are_the_filters_responses(rng, height, width, size, depth):
     np.testing.assert_allclose(result, reference.features(padded, bank), atol=2e-4)
 
 
+@given(seeds, sides, st.integers(1, 40))
+def test_a_convolution_gives_the_very_bits_of_its_features(rng, height, width):
+    bank, luma = FilterBank(normal(rng, 5, 5, 4)), normal(rng, 2, height, width)
+    dense, general = (
+        apply([stages.Gradients(), stage(bank)], luma, input_field="luma")
+        for stage in (stages.Convolution, stages.Features)
+    )
+    np.testing.assert_array_equal(dense, general)
+
+
 def test_a_later_layers_features_add_the_estimates(rng):
     bank = FilterBank(normal(rng, 5, 5, 24), normal(rng, 3, 3, 9, 24))
     luma, estimate = normal(rng, 2, 17, 19), normal(rng, 2, 13, 15, 9)
