@@ -2,8 +2,8 @@
 
     python benchmarks/gigapixel.py [CASE]... [--folder FOLDER] [--method METHOD]
 
-The inputs are mosaics of photographs, made on the spot. Each output's far corner is read back with
-libvips and compared with that window computed alone. The case ``tall`` needs 25 GB of free disk.
+The inputs are mosaics of photographs, made on the spot. Each output's far corner is read back and
+compared with that window computed alone. The case ``tall`` needs 25 GB of free disk.
 """
 
 import itertools
@@ -22,6 +22,7 @@ import numpy as np
 import pyvips
 import skimage.data
 import tifffile
+import zarr
 from numpy.typing import NDArray
 
 import srflow
@@ -35,7 +36,7 @@ CORNER = 256
 
 @dataclass(frozen=True)
 class Case:
-    """An RGB input's size, the command's extra arguments, and the targets."""
+    """An input's size, the command's extra arguments, the targets, and the output's format."""
 
     width: int
     height: int
@@ -43,6 +44,8 @@ class Case:
     max_megabytes: float = 700
     max_seconds: float = float("inf")
     min_file_bytes: int = 0
+    bands: int = 3
+    suffix: str = ".tif"
 
 
 CASES = {
@@ -51,6 +54,9 @@ CASES = {
     "pyramid": Case(16_640, 16_640, ("--pyramid",), max_seconds=60),
     "tall": Case(16_640, 166_400, max_seconds=600, min_file_bytes=2**32),
     "wide": Case(100_000, 1_536, max_megabytes=1000),
+    "widest": Case(1_999_000, 256, max_megabytes=1000),
+    "bands": Case(10_000, 256, ("--denoise", "1"), max_megabytes=1000, bands=224),
+    "zarr": Case(150_000, 1_536, max_megabytes=1000, suffix=".zarr"),
     "uncompressed": Case(20_480, 18_432, ("--compression", "none"), min_file_bytes=2**32),
 }
 
@@ -58,32 +64,39 @@ CASES = {
 def write_mosaic(path: Path, case: Case) -> None:
     """Write a deflated, tiled TIFF of photographs without holding it in memory."""
     photographs = (skimage.data.astronaut(), skimage.data.coffee(), skimage.data.chelsea())
-    tiles = [
-        zlib.compress(photograph[top : top + TILE, left : left + TILE].tobytes())
+    dtype, bands = np.uint8 if case.bands == 3 else np.float32, np.arange(case.bands) % 3
+    tiles = (
+        zlib.compress(
+            photograph[top : top + TILE, left : left + TILE, bands].astype(dtype).tobytes()
+        )
         for photograph in photographs
         for top in range(0, photograph.shape[0] - TILE, 40)
         for left in range(0, photograph.shape[1] - TILE, 90)
-    ]
+    )
     tifffile.imwrite(
         path,
         itertools.cycle(tiles),
-        shape=(case.height, case.width, 3),
-        dtype=np.uint8,
+        shape=(case.height, case.width, case.bands),
+        dtype=dtype,
+        photometric="rgb" if case.bands == 3 else "minisblack",
+        planarconfig="contig",
         tile=(TILE, TILE),
         compression="zlib",
         bigtiff=True,
     )
 
 
-def far_corner(path: Path, side: int) -> NDArray[np.uint8]:
-    """Read the bottom right of a TIFF through libtiff."""
+def far_corner(path: Path, side: int) -> NDArray:
+    """Read the bottom right of a TIFF through libtiff, or of a store through zarr."""
+    if path.is_dir():
+        return zarr.open_array(path / "0", mode="r")[:, -side:, -side:].transpose(1, 2, 0)
     image = pyvips.Image.tiffload(path, fail_on="warning", revalidate=True)
     return image.crop(image.width - side, image.height - side, side, side).numpy()
 
 
 def measure(case: Case, folder: Path, method: str) -> tuple[str, bool]:
     """Run a case. Give its row of the table, and whether it met its targets."""
-    source, target = folder / "input.tif", folder / "output.tif"
+    source, target = folder / "input.tif", folder / f"output{case.suffix}"
     write_mosaic(source, case)
     command = [sys.executable, "-m", "srflow", "upscale", source, "-o", target, "-m", method]
     started = time.perf_counter()
@@ -93,13 +106,12 @@ def measure(case: Case, folder: Path, method: str) -> tuple[str, bool]:
     seconds = time.perf_counter() - started
     megabytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
 
+    options = Options(method=method, denoise=float("--denoise" in case.arguments))
     with open_image(source) as [page]:
         last = slice(-2 * CORNER, None)
-        expected = Upscaler(page.raster, page.pixels, Options(method=method)).window(
-            page.pixels, last, last
-        )
+        expected = Upscaler(page.raster, page.pixels, options).window(page.pixels, last, last)
     is_exact = np.array_equal(far_corner(target, 2 * CORNER), expected)
-    size = target.stat().st_size
+    size = sum(path.stat().st_size for path in (target, *target.rglob("*")))
     is_met = (
         is_exact
         and megabytes < case.max_megabytes

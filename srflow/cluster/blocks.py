@@ -15,7 +15,7 @@ from srflow.formats.page import OutputPage
 from srflow.formats.pyramid import cut_tiles
 from srflow.formats.reading import open_image
 from srflow.formats.stack import Position
-from srflow.formats.zarr.store import SHARD, Store
+from srflow.formats.zarr.store import Store
 from srflow.jobs.job import Job
 from srflow.jobs.pages import PagePlan, plan_page
 
@@ -70,9 +70,8 @@ class Work:
             above = self.store.read(block.level - 1, block.position, rows, columns)
             raster = replace(self.store.levels[0], height=len(above), width=above.shape[1])
             half = replace(raster, height=(raster.height + 1) // 2, width=(raster.width + 1) // 2)
-            *_, reduced = cut_tiles(
-                OutputPage(raster, iter([above]), Metadata()), [raster, half], SHARD
-            )
+            page = OutputPage(raster, iter([above]), Metadata())
+            *_, reduced = cut_tiles(page, [raster, half], self.store.shard, self.marks.parent)
             self._write(block, reduced.pixels)
 
     @contextmanager

@@ -19,9 +19,10 @@ from srflow.engine.upscaler import Upscaler
 from srflow.errors import ImageError, SrflowError
 from srflow.formats.page import DecodedOnDemand, Encoding, OutputPage
 from srflow.formats.reading import open_image
+from srflow.formats.spool import cut
 from srflow.formats.stack import Stack
 from srflow.formats.table import format_of_file
-from srflow.formats.zarr.store import SHARD, Store
+from srflow.formats.zarr.store import Store
 from srflow.jobs.access import restrict
 from srflow.jobs.job import Job, Progress, Result
 from srflow.jobs.output import Delegate, write_output
@@ -126,23 +127,24 @@ class _Writer:
             yield from (finished for finished, _ in self._spread(work.reduce, blocks))
 
     def _blocks(self, store: Store, stack: Stack, level: int) -> list[Block]:
-        raster, (height, width) = store.levels[level], SHARD
+        raster, (height, width) = store.levels[level], store.shard
         if level == 0:
             width = raster.width if self.is_in_strips else width
-            row_bytes = min(width, raster.width) * raster.bands * raster.dtype.itemsize
+            row_bytes = min(width, raster.width) * raster.pixel_bytes
             height *= min(max(_BLOCK_BYTES // (height * row_bytes), 1), _MOST_SHARDS_DOWN)
         return [
             Block(level, page, position, rows, columns)
             for page, position in enumerate(stack.positions)
-            for rows in _cut(raster.height, height)
-            for columns in _cut(raster.width, width)
+            for rows in cut(slice(0, raster.height), height)
+            for columns in cut(slice(0, raster.width), width)
         ]
 
     def _spread(
         self, function: Callable[[Sequence[Item]], Outcome], items: Sequence[Item]
     ) -> Iterator[tuple[Sequence[Item], Outcome]]:
         tasks = max(_MOST_TASKS, _TASKS_PER_THREAD * self.cluster.thread_count())
-        batches = [items[span] for span in _cut(len(items), math.ceil(len(items) / tasks) or 1)]
+        spans = cut(slice(0, len(items)), math.ceil(len(items) / tasks) or 1)
+        batches = [items[span] for span in spans]
         try:
             for batch, outcome in self.cluster.run(function, batches):
                 if isinstance(outcome, WorkersKilledError):
@@ -155,10 +157,6 @@ class _Writer:
             ) from error
         except ImageError as error:  # The runner adds the name again.
             raise ImageError(str(error).removeprefix(f"{self.job.input_path}: ")) from error
-
-
-def _cut(length: int, step: int) -> list[slice]:
-    return [slice(start, min(start + step, length)) for start in range(0, length, step)]
 
 
 def _digest_first(inputs: Sequence[InputFiles]) -> str:

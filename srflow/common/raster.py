@@ -110,9 +110,14 @@ class Raster:
         return self.height, self.width, self.bands
 
     @property
+    def pixel_bytes(self) -> int:
+        """The size of one pixel in memory."""
+        return self.bands * self.dtype.itemsize
+
+    @property
     def row_bytes(self) -> int:
         """The size of one row in memory."""
-        return self.width * self.bands * self.dtype.itemsize
+        return self.width * self.pixel_bytes
 
     @property
     def planes(self) -> int:

@@ -13,11 +13,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from srflow.common.raster import Pixels, Raster
+from srflow.engine.bands import BandGroup
 from srflow.engine.pipeline import Pipeline
 from srflow.engine.tile_pool import TilePool
 from srflow.kernels.buffers import Workspace
 from srflow.options import Edges
-from srflow.stages.measures import Measures
 
 _STRIP_BYTES = 32 << 20
 #: A strip with fewer rows spends most of its time on its halo, so it may be half as large again.
@@ -44,7 +44,8 @@ class Tiler:
         The side of a tile, in pixels of the output.
     edges : {"mirror", "wrap"}
     threads : int
-    measures : Measures
+    groups : list of BandGroup
+        Each tile is computed for one after the other.
     """
 
     pipeline: Pipeline
@@ -52,7 +53,7 @@ class Tiler:
     side: int
     edges: Edges
     threads: int
-    measures: Measures
+    groups: list[BandGroup]
 
     def window(self, pixels: Pixels, rows: range, columns: range) -> NDArray[Any]:
         """Return a ``(rows, columns, bands)`` part of the output."""
@@ -83,7 +84,7 @@ class Tiler:
                 yield _finish(started.popleft())
 
     def _fitting_rows(self, width: int) -> int:
-        row_bytes = width * self.raster.bands * self.raster.dtype.itemsize
+        row_bytes = width * self.raster.pixel_bytes
         return max(_STRIP_BYTES // row_bytes, min(_LOW_STRIP_BYTES // row_bytes, _LOW_STRIP), 1)
 
     def _readable_rows(self, columns: range) -> int:
@@ -111,22 +112,22 @@ class Tiler:
         output = empty((len(rows), len(columns), self.raster.bands), self.raster.dtype)
 
         def compute(tile: tuple[range, range], workspace: Workspace) -> None:
-            source = block.read(*pipeline.needs(*tile)).transpose(2, 0, 1)
+            needs = pipeline.needs(*tile)
+            run = functools.partial(pipeline.run, workspace=workspace)
             place = output[_within(tile[0], rows.start), _within(tile[1], columns.start)]
-            pipeline.run(
-                source,
-                *tile,
-                workspace=workspace,
-                out=place.transpose(2, 0, 1),
-                measures=self.measures,
-            )
+            place = place.transpose(2, 0, 1)
+            if len(self.groups) == 1:
+                run(block.read(*needs), *tile, out=place, measures=self.groups[0].measures)
+                return
+            for bands, measures in self.groups:
+                place[bands] = run(block.read(*needs, bands), *tile, measures=measures)
 
-        bands = self._split(rows, self.side, axis=0)
+        heights = self._split(rows, self.side, axis=0)
         # A short strip gets wide tiles, which with their halos have the area of a square one.
         margin = 2 * math.ceil(pipeline.halo * min(pipeline.zoom))
-        width = (self.side + margin) ** 2 // (len(bands[0]) + margin) - margin
+        width = (self.side + margin) ** 2 // (len(heights[0]) + margin) - margin
         # Downwards first: threads side by side would each fault in the same pages of the output.
-        tiles = ((band, part) for part in self._split(columns, width, axis=1) for band in bands)
+        tiles = ((down, across) for across in self._split(columns, width, 1) for down in heights)
         return output, pool.start(compute, tiles, join_in=join_in)
 
     def _split(self, span: range, longest: int, axis: int) -> list[range]:
@@ -153,17 +154,22 @@ class _Block:
         self.corner = top, left = int(down.min()), int(across.min())
         self.pixels = np.asarray(pixels[top : int(down.max()) + 1, left : int(across.max()) + 1])
 
-    def read(self, rows: range, columns: range) -> NDArray[Any]:
+    def read(
+        self, rows: range, columns: range, bands: list[int] | slice = np.s_[:]
+    ) -> NDArray[Any]:
+        """Return a ``(bands, rows, columns)`` view of interleaved pixels."""
         down, across = (
             _runs(span, size, self.edges, origin)
             for span, size, origin in zip((rows, columns), self.sizes, self.corner, strict=True)
         )
         if len(down) == len(across) == 1:
-            return self.pixels[down[0][1], across[0][1]]
-        pixels = np.empty((len(rows), len(columns), self.pixels.shape[2]), self.pixels.dtype)
-        for (new_y, y), (new_x, x) in itertools.product(down, across):
-            pixels[new_y, new_x] = self.pixels[y, x]
-        return pixels
+            pixels = self.pixels[down[0][1], across[0][1], bands]
+        else:
+            shape = len(rows), len(columns), len(self.pixels[0, 0, bands])
+            pixels = np.empty(shape, self.pixels.dtype)
+            for (new_y, y), (new_x, x) in itertools.product(down, across):
+                pixels[new_y, new_x] = self.pixels[y, x, bands]
+        return pixels.transpose(2, 0, 1)
 
 
 @functools.lru_cache(maxsize=4096)

@@ -11,12 +11,14 @@ from numpy.typing import NDArray
 from srflow.common.raster import Pixels, Raster
 from srflow.common.sizing import Sizing
 from srflow.engine.assembly import assemble
+from srflow.engine.bands import all_bands, band_groups
 from srflow.engine.binning import UNBINNED, BinnedPixels, bin_size, binned_raster
 from srflow.engine.diagnosis import check_source, diagnose
 from srflow.engine.passes import Passes, plan_passes
 from srflow.engine.pipeline import Pipeline
 from srflow.engine.tiling import Tiler, fold
 from srflow.methods.own_model import own_model
+from srflow.methods.registry import plugins
 from srflow.options import Options
 from srflow.probe import Probe
 from srflow.stages.measures import Measures, Noise
@@ -42,6 +44,8 @@ class Upscaler:
     Attributes
     ----------
     output : Raster
+    zoom : (Fraction, Fraction)
+        Down and across.
     method, source_kind : str
         The method, and the kind of source that the image is taken for.
     noise : float or None
@@ -51,7 +55,7 @@ class Upscaler:
     def __init__(self, raster: Raster, pixels: Pixels, options: Options) -> None:
         self._sizing = sizing = plan_size(raster, options)
         self.output = sizing.output
-        zoom = sizing.down.zoom, sizing.across.zoom
+        self.zoom = zoom = sizing.down.zoom, sizing.across.zoom
         self._scale = float(min(zoom))
         passes, probe = plan_passes(options, self._scale), Probe(raster, pixels)
         self._planned: Passes | None = passes
@@ -89,9 +93,16 @@ class Upscaler:
         """The stages that each tile goes through."""
         return self._tiler.pipeline
 
+    def reads(self, axis: int, spans: Iterable[range]) -> list[range]:
+        """Return the input that each span of the output needs."""
+        return self._reads([self.pipeline], axis, spans)
+
     def possible_reads(self, axis: int, spans: Iterable[range]) -> list[range]:
         """Return the input that each span of the output may need, whatever the pixels are."""
-        pipelines, size, reads = self._possible_pipelines(), self._bins[axis], []
+        return self._reads(self._possible_pipelines(), axis, spans)
+
+    def _reads(self, pipelines: list[Pipeline], axis: int, spans: Iterable[range]) -> list[range]:
+        size, reads = self._bins[axis], []
         start = (self._sizing.down, self._sizing.across)[axis].kept.start
         length = binned_raster(self.raster, self._bins).shape[axis]
         for span in spans:
@@ -130,8 +141,11 @@ class Upscaler:
     def _build(self) -> Tiler:
         raster, options, passes = self.raster, self.options, self._passes()
         pipeline = assemble(raster, self._zoom, options, passes, self._diagnosis)
+        # A plugin's stage may need all bands at once.
+        divide = all_bands if plugins().hook.srflow_stages.get_hookimpls() else band_groups
+        groups = divide(raster, self._diagnosis.measures)
         load = math.prod(model.scale for model in passes.models[:-1]) * math.sqrt(
-            max(raster.bands / 3, 1)
+            max(len(groups[0].bands) / 3, 1)
         )
         usual = max(_TILE if self._scale >= 1 else _REDUCED_TILE, _TILE_PER_HALO * pipeline.halo)
         side = min(options.tile or max(usual / load, 16), max(_LARGEST_TILE / load, 16))
@@ -142,7 +156,7 @@ class Upscaler:
             side,
             options.edges,
             options.thread_count,
-            self._diagnosis.measures,
+            groups,
         )
 
     def __getstate__(self) -> dict[str, Any]:

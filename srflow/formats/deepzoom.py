@@ -43,7 +43,8 @@ def write(path: Path, pages: Sequence[OutputPage], encoding: Encoding) -> None:
         picture = OutputPage(shape, iter([tile.pixels]), Metadata(icc=icc))
         write_tile(folders[tile.level] / f"{tile.column}_{tile.row}.{suffix}", [picture], serial)
 
-    for _ in map_in_order(save, cut_tiles(page, levels, (_TILE, _TILE)), encoding.threads):
+    tiles = cut_tiles(page, levels, (_TILE, _TILE), path.parent)
+    for _ in map_in_order(save, tiles, encoding.threads):
         encoding.checkpoint()
     path.write_text(
         _DESCRIPTOR.format(suffix=suffix, tile=_TILE, width=raster.width, height=raster.height)

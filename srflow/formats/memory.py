@@ -40,12 +40,12 @@ def estimate_memory(
     inputs: Sequence[Page], outputs: Sequence[OutputPage], file_format: Format, threads: int
 ) -> Memory:
     """Work out a job's memory from its header."""
-    held = [_DECODER_COPIES * page.held_pixels * _pixel_bytes(page.raster) for page in inputs]
+    held = [_DECODER_COPIES * page.held_pixels * page.raster.pixel_bytes for page in inputs]
     reading = max(held) + max(_streaming_bytes(page.raster) for page in inputs) // 2
     writing = max(_streaming_bytes(page.raster) for page in outputs)
     writing += min(threads * _THREAD_BYTES, writing)
     for raster in () if file_format.streams else (page.raster for page in outputs):
-        each = file_format.encoder_bytes or _ENCODER_COPIES * _pixel_bytes(raster)
+        each = file_format.encoder_bytes or _ENCODER_COPIES * raster.pixel_bytes
         writing += raster.height * raster.width * each
     return Memory(reading, writing)
 
@@ -89,10 +89,6 @@ def _cgroup_limits() -> Iterator[int]:
                 yield int((_CGROUPS / controllers / folder / name).read_text())
 
 
-def _pixel_bytes(raster: Raster) -> int:
-    return raster.bands * raster.dtype.itemsize
-
-
 def _streaming_bytes(raster: Raster) -> int:
-    row = raster.width * _pixel_bytes(raster)
+    row = raster.row_bytes
     return min(2 * raster.height * row, max(_STREAM_BYTES, _STREAM_ROWS * row))

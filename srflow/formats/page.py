@@ -16,6 +16,9 @@ from srflow.formats.options import DEFAULT_QUALITY, FileOptions
 
 CUT_SHORT = "the file is incomplete: it ends in the middle of the picture"
 
+#: Of a larger row of tiles, a reader keeps only this much for the next window.
+KEPT_BYTES = 128 << 20
+
 #: Arrays of shape (rows, width, bands) that make up a picture from top to bottom.
 Strips = Iterator[NDArray[Any]]
 
@@ -36,12 +39,15 @@ class Page:
         Everything else that the file says about it.
     held_pixels : int
         How many pixels its decoder must hold at once, or 0 if it streams.
+    tile : (int, int), optional
+        The height and width of its tiles, if each is decoded by itself.
     """
 
     raster: Raster
     pixels: Pixels
     metadata: Metadata = field(default_factory=Metadata)
     held_pixels: int = 0
+    tile: tuple[int, int] | None = None
 
     @classmethod
     def decoded_whole(

@@ -1,7 +1,9 @@
 """Cut a picture and its halvings into tiles, in one pass from top to bottom."""
 
 from collections.abc import Iterator
+from contextlib import ExitStack
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +11,13 @@ from numpy.typing import NDArray
 
 from srflow.common.raster import Raster
 from srflow.formats.page import OutputPage
+from srflow.formats.spool import Spool, cut
 from srflow.formats.strips import regroup
+
+#: A larger row of tiles waits on the disk.
+HELD_ROW_BYTES = 96 << 20
+
+_Rows = NDArray[Any] | Spool
 
 
 class PyramidTile(NamedTuple):
@@ -31,34 +39,55 @@ def pyramid_levels(raster: Raster, smallest: int) -> list[Raster]:
 
 
 def cut_tiles(
-    page: OutputPage, levels: list[Raster], size: tuple[int, int]
+    page: OutputPage, levels: list[Raster], size: tuple[int, int], folder: Path
 ) -> Iterator[PyramidTile]:
     """Yield the tiles of all levels, each level's in row-major order.
 
-    Each level holds one row of tiles. With several levels, the tile's height and width are even.
+    Each level holds one row of tiles, if need be in a nameless file in `folder`. With several
+    levels, the tile's height and width are even.
     """
     height, width = size
     shrink = halve_covered if page.raster.alpha == "straight" else halve
     averages = page.raster.nodata is None and not page.metadata.classes
-    reduced = [np.empty((height, each.width, each.bands), each.dtype) for each in levels[1:]]
 
-    def cut(level: int, row: int, band: NDArray[Any]) -> Iterator[PyramidTile]:
-        is_reduced = level + 1 < len(levels)
-        top = row % 2 * height // 2
-        bottom = top + (len(band) + 1) // 2
-        for column, left in enumerate(range(0, band.shape[1], width)):
-            pixels = band[:, left : left + width].copy()  # A view would keep the whole band alive.
+    def cut_row(level: int, row: int, band: _Rows) -> Iterator[PyramidTile]:
+        raster, is_reduced = levels[level], level + 1 < len(levels)
+        rows, top = min(height, raster.height - row * height), row % 2 * height // 2
+        for column, columns in enumerate(cut(slice(0, raster.width), width)):
+            pixels = band[0:rows, columns].copy()  # A view would keep the whole band alive.
             yield PyramidTile(level, row, column, pixels)
             if is_reduced:
                 half = shrink(pixels) if averages else pixels[::2, ::2]
-                reduced[level][top:bottom, left // 2 : (left + width) // 2] = half
-        if is_reduced and (row % 2 or (row + 1) * height >= levels[level].height):
-            yield from cut(level + 1, row // 2, reduced[level][:bottom])
+                left = columns.start // 2
+                reduced[level][top : top + len(half), left : left + half.shape[1]] = half
+        if is_reduced and (row % 2 or (row + 1) * height >= raster.height):
+            yield from cut_row(level + 1, row // 2, reduced[level])
 
-    bands = regroup(page, height)
-    for row in range(-(-page.raster.height // height)):
-        yield from cut(0, row, next(bands))
-    next(bands, None)
+    with ExitStack() as resources:
+        reduced: list[_Rows] = [
+            np.empty((height, each.width, each.bands), each.dtype)
+            if _fits(each, height)
+            else Spool(each, height, folder, resources)
+            for each in levels[1:]
+        ]
+        bands: Iterator[_Rows] = regroup(page, height)
+        if not _fits(page.raster, height):
+            bands = _spool_bands(page, height, Spool(page.raster, height, folder, resources))
+        for row in range(-(-page.raster.height // height)):
+            yield from cut_row(0, row, next(bands))
+        next(bands, None)
+
+
+def _fits(raster: Raster, rows: int) -> bool:
+    return min(rows, raster.height) * raster.row_bytes <= HELD_ROW_BYTES
+
+
+def _spool_bands(page: OutputPage, height: int, spool: Spool) -> Iterator[Spool]:
+    """Yield the spool each time that it holds the next `height` rows, or the last ones."""
+    for number, row in enumerate(regroup(page, 1)):
+        spool[number : number + 1, 0 : page.raster.width] = row
+        if (number + 1) % height == 0 or number + 1 == page.raster.height:
+            yield spool
 
 
 def halve(pixels: NDArray[Any]) -> NDArray[Any]:

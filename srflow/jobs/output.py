@@ -48,7 +48,7 @@ def write_output(
     started, files = time.perf_counter(), InputFiles(job.input_path)
     stamp = files.stamp()
     file_format, limit = format_to_write(job.target.name), job.file_options.max_pixels
-    stream = Stream(progress)
+    stream = Stream(lambda: get_staging().path.parent, progress)
     encoding = Encoding(job.file_options, job.options.thread_count, stream.warn, stream.checkpoint)
     read = functools.partial(InputFiles.digest, checkpoint=stream.checkpoint)
     digest = delegate.digest if delegate else read

@@ -4,7 +4,6 @@ It takes the first rows that are not blank, since a streamed file delivers those
 judged by the same rows, so that they get the same result.
 """
 
-import itertools
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -37,8 +36,8 @@ _SAFE_MAGNITUDES = 2.0**-20, 2.0**30
 
 def probed_rows(raster: Raster) -> list[slice]:
     """Return the strips that the probe may read, in order: more than the first if that is blank."""
-    height, width, bands = raster.shape
-    budget = min(_MOST_PIXELS, _MOST_BYTES // (bands * raster.dtype.itemsize))
+    height, width, _ = raster.shape
+    budget = min(_MOST_PIXELS, _MOST_BYTES // raster.pixel_bytes)
     first = min(height, max(budget // width, _FEWEST_ROWS))
     rows, rest = max(first // _JOINED_STRIPS // _FEWEST_ROWS, 1) * _FEWEST_ROWS, height - first
     count = min(math.ceil(rest / rows), _LATER_STRIPS)
@@ -140,15 +139,15 @@ class Probe:
         first, *later = probed_rows(self.raster)
         head = _Rows(self.raster, self._read(first))
         if later and head.is_blank():
-            strips = map(self._read, later)
-            for strip in strips:
-                head = _Rows(self.raster, strip)
+            for number, rows in enumerate(later, 1):
+                del head  # A wide image's strip takes hundreds of megabytes.
+                head = _Rows(self.raster, self._read(rows))
                 if head.is_blank():
                     continue
-                if strip.nbytes > _MOST_BYTES:  # The image is so wide that one strip is enough.
+                if head.pixels.nbytes > _MOST_BYTES:  # It is so wide that one strip is enough.
                     break
-                below = itertools.islice(strips, _JOINED_STRIPS - 1)  # More of the subject.
-                return _Rows(self.raster, np.concatenate([strip, *below]))
+                below = map(self._read, later[number:][: _JOINED_STRIPS - 1])  # More subject.
+                return _Rows(self.raster, np.concatenate([head.pixels, *below]))
         return head
 
     @cached

@@ -197,7 +197,7 @@ def test_hidden_colour_stays_out_of_a_pyramid(source):
 
 
 def test_a_very_wide_picture_gets_smaller_tiles(source, monkeypatch):
-    monkeypatch.setattr(storage, "_TILE_ROW_BYTES", 128 * 600 * 3)
+    monkeypatch.setattr(storage, "HELD_ROW_BYTES", 128 * 600 * 3)
     write_image(source, pixels := photo(301, 600), pyramid=True)
     assert first_page(source)[0].tile == (128, 128)
     np.testing.assert_array_equal(tifffile.imread(source, key=1), halve(pixels))
@@ -327,7 +327,7 @@ def test_a_bilevel_scan_can_stay_bilevel(source):
 
 
 def test_only_the_next_rows_of_a_huge_row_of_tiles_are_kept(source, monkeypatch):
-    monkeypatch.setattr(segments, "_KEPT_BYTES", 20 * 100 * 3)
+    monkeypatch.setattr(segments, "KEPT_BYTES", 20 * 100 * 3)
     tifffile.imwrite(source, pixels := photo(150, 100), tile=(64, 64), compression="zstd")
     with open_image(source) as [page]:
         for top in range(0, 140, 5):

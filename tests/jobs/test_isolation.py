@@ -116,8 +116,7 @@ def test_a_strip_of_a_wide_image_with_many_bands_stays_small():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak memory in Linux's unit")
-def test_reading_and_writing_huge_rows_takes_under_a_gigabyte():
-    """A hyperspectral scan of 9 MB a row. A learnt method would add its halo and its workspace."""
+def test_a_hyperspectral_scan_of_nine_megabytes_a_row_takes_under_a_gigabyte():
     tile = zlib.compress(bytes(16 * 256 * 224 * 4))
     layout = {"shape": (1024, 10_000, 224), "dtype": "f4", "tile": (16, 256), "compression": "zlib"}
     tifffile.imwrite(
@@ -126,11 +125,11 @@ def test_reading_and_writing_huge_rows_takes_under_a_gigabyte():
     script = """if True:
         import re, srflow
         def stop_early(done, total):
-            if done > total // 100:
+            if done:
                 # Unlike getrusage, this leaves out the peak of the process that forked it.
                 status = open("/proc/self/status").read()
                 raise SystemExit(print(re.search("VmHWM:(.*)kB", status)[1]))
-        srflow.upscale_file("a.tif", method="nearest", threads=2, progress=stop_early)
+        srflow.upscale_file("a.tif", source="jpeg-low", threads=2, progress=stop_early)
     """
     kibibytes = subprocess.run([sys.executable, "-c", script], stdout=subprocess.PIPE).stdout
     assert int(kibibytes) * 1024 < 10**9

@@ -9,7 +9,7 @@ import numpy as np
 import tifffile
 from numpy.typing import NDArray
 
-from srflow.formats.page import decoding
+from srflow.formats.page import KEPT_BYTES, decoding
 from srflow.formats.threads import map_in_order
 from srflow.formats.tiff.tags import read_nodata
 
@@ -18,11 +18,11 @@ JPEG2000 = (33003, 33004, 33005, 34712)
 #: Aperio and libvips store YCbCr under these compressions, whatever the other tags say.
 _JPEG2000_YCBCR = (33003, 33004)
 _RGB_OF_YCBCR = np.array([[1, 1, 1], [0, -0.344136, 1.772], [1.402, -0.714136, 0]], np.float32)
-_ROWS_PER_PLAIN_SEGMENT = 64
+_ROWS_PER_PLAIN_SEGMENT, _PLAIN_SEGMENT_BYTES = 64, 16 << 20
 #: A smaller segment decodes faster than it passes to another thread.
 _PARALLEL_PIXELS = 128 * 128
-#: Of a row of tiles that is larger than this, only the next rows are kept for the next window.
-_KEPT_BYTES = 128 << 20
+#: The segments that are decoded at the same time may take this much memory.
+_PARALLEL_BYTES = 64 << 20
 
 
 class _SegmentKey(NamedTuple):
@@ -58,7 +58,7 @@ class Segments:
         self._kept = {}
         window = np.empty((len(rows), len(columns), planes * samples), page.dtype)
 
-        affordable = _KEPT_BYTES // max(window[:1].nbytes, 1) if page.is_tiled else height
+        affordable = KEPT_BYTES // max(window[:1].nbytes, 1) if page.is_tiled else height
         # The next window is as tall as this one, so fewer rows would not spare it the decoding.
         keeps = affordable >= min(len(rows) + 1, height)
 
@@ -80,7 +80,8 @@ class Segments:
                 self._kept[key] = skipped, segment
 
         is_worth_threads = len(keys) - len(known) > 1 and height * width >= _PARALLEL_PIXELS
-        list(map_in_order(fill, keys, threads if is_worth_threads else 1))
+        fitting = math.ceil(_PARALLEL_BYTES / (height * width * samples * window.itemsize))
+        list(map_in_order(fill, keys, min(threads, fitting) if is_worth_threads else 1))
         return window
 
     def _decode(self, page: tifffile.TiffPage, shift: int, key: _SegmentKey) -> NDArray[Any]:
@@ -112,7 +113,8 @@ class Segments:
 def segment_size(page: tifffile.TiffPage) -> tuple[int, int]:
     """Give the height and width of what must be decoded at once."""
     if _is_plain(page):
-        return _ROWS_PER_PLAIN_SEGMENT, page.imagewidth
+        fitting = math.ceil(_PLAIN_SEGMENT_BYTES * page.imagelength / max(page.nbytes, 1))
+        return min(fitting, _ROWS_PER_PLAIN_SEGMENT), page.imagewidth
     if page.is_tiled:
         return page.tilelength, page.tilewidth
     return page.rowsperstrip, page.imagewidth

@@ -121,7 +121,8 @@ def _describe(path: Path, plane: Plane, segments: Segments) -> Page:
     )
     height, width = segment_size(page)
     pixels = _TiffPixels(plane, segments, expands, metadata.colour != "negative", depth)
-    return Page(raster, pixels, replace(metadata, depth=depth), height * width)
+    tile = (height, width) if page.is_tiled else None
+    return Page(raster, pixels, replace(metadata, depth=depth), height * width, tile)
 
 
 def _describe_mask(page: TiffPage, segments: Segments) -> Page:

@@ -15,6 +15,7 @@ from srflow.common.raster import Raster
 from srflow.errors import ImageError
 from srflow.formats.jpeg import writer as jpeg
 from srflow.formats.page import OutputPage
+from srflow.formats.pyramid import HELD_ROW_BYTES
 from srflow.formats.strips import rows_per_piece
 from srflow.formats.tiff.fields import SAMPLE_FORMATS, Directory, Tag, numbers, rationals
 
@@ -22,8 +23,8 @@ TILE = 256
 
 _SMALLEST_TILE = 16
 _LOW_TILE, _LOW_TILE_BYTES = 64, 1 << 18
-#: A row of tiles is held in memory, so very wide pictures get smaller tiles.
-_TILE_ROW_BYTES = 96 << 20
+#: Several tiles wait for each thread, so many bands get smaller ones.
+_LARGEST_TILE_BYTES = 2 << 20
 _LARGEST_TILE_ROW_BYTES = 200 << 20
 _COMPRESSIONS = {
     "deflate": COMPRESSION.ADOBE_DEFLATE,
@@ -190,7 +191,10 @@ def is_too_wide(raster: Raster) -> bool:
 
 def _tile_size(raster: Raster) -> tuple[int, int]:
     side, row_bytes = TILE, raster.row_bytes
-    while side > _SMALLEST_TILE and side * row_bytes > _TILE_ROW_BYTES:
+    # Very wide pictures get lower tiles, so that a row of them stays in memory.
+    while side > _SMALLEST_TILE and (
+        side * row_bytes > HELD_ROW_BYTES or side**2 * raster.pixel_bytes > _LARGEST_TILE_BYTES
+    ):
         side //= 2
     # Low tiles are made wider, since the offsets of millions of them would fill the memory.
     width = max(

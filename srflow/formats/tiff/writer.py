@@ -63,7 +63,7 @@ def write(path: Path, pages: Sequence[OutputPage], encoding: Encoding) -> None:
 
 def _padded_bytes(raster: Raster) -> int:
     tiles = math.ceil(raster.height / TILE) * math.ceil(raster.width / TILE)
-    return tiles * TILE**2 * raster.bands * raster.dtype.itemsize
+    return tiles * TILE**2 * raster.pixel_bytes
 
 
 @dataclass(frozen=True)
@@ -169,7 +169,7 @@ class _PageWriter:
         """Append the tiles. Those that are not due yet wait in nameless files in `folder`."""
         full, raster = self.images[0], self._page.raster
         waiting = self.images[::-1] if self._is_for_cloud else self.images[1:]
-        tiles = cut_tiles(self._page, self._levels, full.storage.size)
+        tiles = cut_tiles(self._page, self._levels, full.storage.size, folder)
         # Threads gain nothing on one tile, and would hold too many huge strips at once.
         is_serial = raster.height * raster.width <= TILE**2 or is_too_wide(raster)
         threads = 1 if is_serial else self._encoding.threads

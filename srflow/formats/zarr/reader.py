@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from srflow.common.raster import Raster
 from srflow.errors import ImageError
 from srflow.formats.metadata import Metadata, Resolution
-from srflow.formats.page import Page, decoding
+from srflow.formats.page import KEPT_BYTES, Page, decoding
 from srflow.formats.parts import Part, media, printable_name
 from srflow.formats.stack import Position, Span, Stack, all_positions, fits_ome, to_ome
 from srflow.formats.zarr.store import RGB
@@ -82,8 +82,9 @@ def read(path: Path, resources: ExitStack) -> list[Page]:
         metadata, description=to_ome([(stack, raster)]) if count > 1 and fits_ome(raster) else None
     )
     chunks = _Chunks(array, list(axes))
+    tile, area = chunks.tile, math.prod(chunks.tile)
     return [
-        Page(raster, _Plane(chunks, position, raster), metadata if index else first, chunks.area)
+        Page(raster, _Plane(chunks, position, raster), metadata if index else first, area, tile)
         for index, position in enumerate(stack.positions)
     ]
 
@@ -97,7 +98,7 @@ class _Chunks:
         self._sizes = dict(zip(axes, array.shape, strict=True))
         self._box: _Box = dict.fromkeys(axes, range(0))
         self._kept: NDArray[Any] = np.empty(0)
-        self.area = self._sides["y"] * self._sides["x"]
+        self.tile = min(self._sides["y"], self._sizes["y"]), min(self._sides["x"], self._sizes["x"])
 
     def read(self, box: _Box) -> NDArray[Any]:
         """Return the part that `box` bounds, with the axes in its order."""
@@ -116,8 +117,13 @@ class _Chunks:
         }
         page_by_page = wanted | {axis: rounded[axis] for axis in "yx"}
         slab = rounded | {axis: range(self._sizes[axis]) for axis in "yx"}
-        fits = math.prod(map(len, slab.values())) * self._array.dtype.itemsize <= _SLAB_BYTES
-        return slab if rounded != page_by_page and fits else page_by_page
+        if rounded != page_by_page and self._bytes(slab) <= _SLAB_BYTES:
+            return slab
+        rows, kept = wanted["y"], KEPT_BYTES // self._bytes(page_by_page | {"y": range(1)})
+        return page_by_page | {"y": range(rows.start, min(rounded["y"].stop, rows.stop + kept))}
+
+    def _bytes(self, box: _Box) -> int:
+        return int(math.prod(map(len, box.values())) * self._array.dtype.itemsize)
 
     def _load(self, box: _Box) -> None:
         """Decode a box, apart from the rows that the last one shares with it."""
@@ -126,6 +132,7 @@ class _Chunks:
         if old | {"y": rows} == box and rows.start in old["y"]:
             parts.append(self._kept.take(range(rows.start - old["y"].start, len(old["y"])), axis))
             rows = range(old["y"].stop, rows.stop)
+        self._box, self._kept = dict.fromkeys(self._axes, range(0)), np.empty(0)  # Frees it.
         with decoding():
             index = tuple(slice(span.start, span.stop) for span in (box | {"y": rows}).values())
             parts.append(np.asarray(self._array[index]))

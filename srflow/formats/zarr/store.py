@@ -21,8 +21,9 @@ from srflow.formats.stack import Position, Span, Stack, stack_of
 
 #: A viewer reads chunks; a writer writes shards, one file each. A shard is one row of chunks, since
 #: a streaming writer must hold a full-width row of shards.
-CHUNK = 512
-SHARD = CHUNK, 8 * CHUNK
+_CHUNK, _CHUNKS_IN_SHARD = 512, 8
+#: A writer holds a shard of every band at once, so many bands get fewer and smaller chunks.
+_SHARD_BYTES = 32 << 20
 _MOST_BANDS_IN_SHARD = 4
 
 #: The colours of red, green and blue channels.
@@ -57,19 +58,28 @@ class Store:
     def plan(cls, path: Path, pages: Sequence[OutputPage]) -> tuple[Self, Stack]:
         """Lay out a store for some pages, without writing anything."""
         stack = stack_of(pages)
-        return cls(path, pyramid_levels(pages[0].raster, CHUNK), stack.counts), stack
+        return cls(path, pyramid_levels(pages[0].raster, _CHUNK), stack.counts), stack
+
+    @property
+    def shard(self) -> tuple[int, int]:
+        """The height and width of a shard. A chunk is as high, and square."""
+        side, affordable = _CHUNK, _SHARD_BYTES // self.levels[0].pixel_bytes
+        while side**2 > affordable:
+            side //= 2
+        return side, side * min(affordable // side**2, _CHUNKS_IN_SHARD)
 
     def create(self, compression: str | None) -> None:
         """Make the empty arrays. Until `describe` is called, no reader takes them for an image."""
         if (compression := compression or "zstd") not in _CODECS:
             raise ImageError(f"OME-Zarr cannot use {compression}; use {' or '.join(_CODECS)}")
         group = zarr.create_group(self.path, zarr_format=3, overwrite=True)
+        side, width = self.shard
         for number, level in enumerate(self.levels):
             sizes = self._sizes(level)
-            chunk = dict.fromkeys(sizes, 1) | {axis: min(CHUNK, sizes[axis]) for axis in "yx"}
+            chunk = dict.fromkeys(sizes, 1) | {axis: min(side, sizes[axis]) for axis in "yx"}
             shard = chunk | {
                 "c": level.bands if level.bands <= _MOST_BANDS_IN_SHARD else 1,
-                "x": min(SHARD[1], math.ceil(level.width / chunk["x"]) * chunk["x"]),
+                "x": min(width, math.ceil(level.width / chunk["x"]) * chunk["x"]),
             }
             group.create_array(
                 str(number),
