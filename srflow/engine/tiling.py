@@ -45,7 +45,7 @@ class Tiler:
     edges : {"mirror", "wrap"}
     threads : int
     groups : list of BandGroup
-        Each tile is computed for one after the other.
+        Each of them has tiles of its own.
     """
 
     pipeline: Pipeline
@@ -95,7 +95,7 @@ class Tiler:
         return math.ceil(self._fitting_rows(math.ceil(len(columns) / across)) * down)
 
     def _pool(self, area: int) -> TilePool:
-        return TilePool(min(self.threads, math.ceil(area / self.side**2)))
+        return TilePool(min(self.threads, math.ceil(area / self.side**2) * len(self.groups)))
 
     def _start(
         self,
@@ -111,23 +111,24 @@ class Tiler:
         block = _Block(pixels, self.raster, self.edges, *pipeline.needs(rows, columns))
         output = empty((len(rows), len(columns), self.raster.bands), self.raster.dtype)
 
-        def compute(tile: tuple[range, range], workspace: Workspace) -> None:
-            needs = pipeline.needs(*tile)
-            run = functools.partial(pipeline.run, workspace=workspace)
-            place = output[_within(tile[0], rows.start), _within(tile[1], columns.start)]
+        def compute(tile: tuple[range, range, BandGroup], workspace: Workspace) -> None:
+            down, across, (bands, measures) = tile
+            needs = pipeline.needs(down, across)
+            run = functools.partial(pipeline.run, workspace=workspace, measures=measures)
+            place = output[_within(down, rows.start), _within(across, columns.start)]
             place = place.transpose(2, 0, 1)
             if len(self.groups) == 1:
-                run(block.read(*needs), *tile, out=place, measures=self.groups[0].measures)
-                return
-            for bands, measures in self.groups:
-                place[bands] = run(block.read(*needs, bands), *tile, measures=measures)
+                run(block.read(*needs), down, across, out=place)
+            else:  # Groups that share a band write the same values into it.
+                place[bands] = run(block.read(*needs, bands), down, across)
 
         heights = self._split(rows, self.side, axis=0)
         # A short strip gets wide tiles, which with their halos have the area of a square one.
         margin = 2 * math.ceil(pipeline.halo * min(pipeline.zoom))
         width = (self.side + margin) ** 2 // (len(heights[0]) + margin) - margin
         # Downwards first: threads side by side would each fault in the same pages of the output.
-        tiles = ((down, across) for across in self._split(columns, width, 1) for down in heights)
+        widths = self._split(columns, width, axis=1)
+        tiles = ((y, x, group) for x, y, group in itertools.product(widths, heights, self.groups))
         return output, pool.start(compute, tiles, join_in=join_in)
 
     def _split(self, span: range, longest: int, axis: int) -> list[range]:
