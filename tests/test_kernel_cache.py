@@ -14,6 +14,15 @@ print(first(numpy.ones(1, sys.argv[1])))
 """
 
 
+def test_a_cached_kernel_that_makes_an_array_runs_in_a_new_process(tmp_path):
+    script = tmp_path / "script.py"
+    script.write_text(SCRIPT.replace("values[0] + {}", "(values + numpy.arange(3)).sum()"))
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    for _ in ("compiled", "cached"):
+        assert subprocess.check_output([sys.executable, script, "i8"], env=environment) == b"6\n"
+    assert len(list(tmp_path.rglob("*.nbc"))) == 1
+
+
 @pytest.mark.skipif(os.name != "posix", reason="needs a limit on the size of files")
 def test_a_disk_that_is_full_after_an_upgrade_costs_only_a_compilation(tmp_path):
     import resource

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import itertools
+from typing import Any
 
 import numpy as np
 
@@ -29,16 +30,19 @@ def finish_compiling() -> None:
 def _compile_ordinary_work() -> None:
     noise = np.random.default_rng(0).integers(90, 160, (48, 48, 4), np.uint8)
     artwork = (noise > 125).repeat(8, 0).repeat(8, 1)[:64, :64] * np.uint8(200)
-    for bands, scale, tile in itertools.product((1, 2, 3, 4), (2, 2.5), (16, None)):
-        _upscale(artwork[..., :bands], Options(scale=scale, tile=tile, threads=1))
+    sizes: list[dict[str, Any]] = [{"scale": 2}, {"scale": 2.5}, {"width": 20}]
+    for bands, size, tile in itertools.product((1, 2, 3, 4), sizes, (16, None)):
+        options = Options(**size, tile=tile, threads=1)
+        _upscale(artwork[..., :bands], options)
+        _upscale(noise[..., :bands], dataclasses.replace(options, source="jpeg-low", denoise=0.5))
     for bands, method in itertools.product((1, 3), ("jor", "cascade")):
-        _upscale(noise[..., :bands], Options(method=method, source="jpeg-low", denoise=0.5))
-        _upscale(noise[..., :bands], Options(method=method, source="clean"))
-        _upscale(noise[..., :bands], Options(method=method, scale=1, denoise=1))
-    for step, method in ((3, "jor"), (16, "cascade")):  # A fine JPEG, and a heavily compressed one.
-        tables = Quantisation(luma=(step,) * 64, chroma=(step,) * 64, subsampling=(2, 2))
-        for bands in (1, 3):
-            _upscale(noise[..., :bands], Options(method=method), tables)
+        pixels = noise[..., :bands]
+        _upscale(pixels, Options(method=method, scale=6, source="jpeg-low", denoise=0.5))
+        _upscale(pixels, Options(method=method, source="clean"))
+        _upscale(pixels, Options(method=method, scale=1, denoise=1))
+        for step in (3, 16):  # A fine JPEG, and a heavily compressed one.
+            tables = Quantisation(luma=(step,) * 64, chroma=(step,) * 64, subsampling=(2, 2))
+            _upscale(pixels, Options(method=method), tables)
 
 
 def _upscale(pixels: np.ndarray, options: Options, tables: Quantisation | None = None) -> None:
