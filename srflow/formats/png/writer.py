@@ -71,7 +71,9 @@ def _body(pages: Sequence[OutputPage], threads: int) -> Iterator[Chunk]:
 
 
 def _deflate_page(page: OutputPage, threads: int) -> Iterator[bytes]:
-    rows = max(16, rows_per_piece(page.raster))
+    # A piece's first row compresses worse, so wide pictures get larger pieces, within a bound.
+    rows = rows_per_piece(page.raster)
+    rows = max(rows, min(4 * rows, 16))
     pieces = map_in_order(_deflate_piece, regroup(page, rows), threads)
     start, checksum = _ZLIB_HEADER, isal_zlib.adler32(b"")
     for number, (filtered, deflated) in enumerate(pieces, 1):
