@@ -7,10 +7,25 @@ import pytest
 import skimage.data
 from hypothesis import settings
 
+from srflow.kernels import buffers
 from srflow.methods import registry
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def poisoned_memory():
+    """Fill each new field and its margins with NaN, so that a kernel that reads them shows it."""
+    view = buffers._Buffer.view
+
+    def poisoned_view(buffer, shape, dtype):
+        buffer._memory.fill(255)
+        return view(buffer, shape, dtype)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(buffers._Buffer, "view", poisoned_view)
+        yield
 
 
 @pytest.fixture

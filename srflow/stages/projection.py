@@ -92,8 +92,8 @@ class Projection(Stage):
         canvas = memory[:, :, :-1]
         if start is None or start.shape[3] < self.channels:
             memory.view(np.uint8).fill(0)  # NumPy fills bytes by memset, and floats more slowly.
-        else:
-            canvas[:, :2] = canvas[:, -2:] = canvas[:, :, :2] = canvas[:, :, -2:] = 0
+        else:  # The spare pixel too, since a row's last register reaches into it.
+            memory[:, :2] = memory[:, -2:] = memory[:, :, :2] = memory[:, :, -3:] = 0
         if start is not None:
             trim(canvas, 2)[..., : start.shape[3]] = start
         return canvas
