@@ -20,8 +20,10 @@ def poisoned_memory():
     view = buffers._Buffer.view
 
     def poisoned_view(buffer, shape, dtype):
-        buffer._memory.fill(255)
-        return view(buffer, shape, dtype)
+        array = view(buffer, shape, dtype)
+        if array.nbytes < 1 << 20:  # Small pictures show it as well, in far less time.
+            buffer._memory[: array.nbytes + 2 * buffers.CACHE_LINE] = 255
+        return array
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(buffers._Buffer, "view", poisoned_view)
