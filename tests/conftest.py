@@ -6,12 +6,16 @@ import numpy as np
 import pytest
 import skimage.data
 from hypothesis import settings
+from threadpoolctl import threadpool_limits
 
 from srflow.kernels import buffers
 from srflow.methods import registry
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)
 settings.load_profile("seeded")
+threadpool_limits(
+    1
+)  # Beside a second worker, BLAS's spinning threads make a fit five times slower.
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -6,20 +6,21 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 
-def resize_matrix(old, zoom):
-    """MATLAB's imresize along one axis, as a dense matrix."""
+def resize_rows(plane, zoom):
+    """MATLAB's imresize along the first axis."""
     zoom = Fraction(zoom)
-    new, shrink = -(-old * zoom.numerator // zoom.denominator), min(float(zoom), 1)
-    sources = np.arange(-40, old + 40)
-    x = np.abs((np.arange(new)[:, None] + 0.5) / float(zoom) - 0.5 - sources) * shrink
+    new, shrink = -(-len(plane) * zoom.numerator // zoom.denominator), min(float(zoom), 1)
+    centres = (np.arange(new)[:, None] + 0.5) / float(zoom) - 0.5
+    sources = centres.astype(int) + np.arange(-40, 41)
+    x = np.abs(centres - sources) * shrink
     weights = (1.5 * x**3 - 2.5 * x**2 + 1) * (x <= 1)
     weights += (-0.5 * x**3 + 2.5 * x**2 - 4 * x + 2) * ((x > 1) & (x <= 2))
-    mirrored = np.pad(np.eye(old), ((40, 40), (0, 0)), "symmetric")
-    return weights / weights.sum(axis=1, keepdims=True) @ mirrored
+    mirrored = np.pad(plane, ((80, 80), (0, 0)), "symmetric")[sources + 80]
+    return np.einsum("ns,nsc->nc", weights / weights.sum(axis=1, keepdims=True), mirrored)
 
 
 def resize(plane, zoom):
-    return resize_matrix(len(plane), zoom) @ plane @ resize_matrix(plane.shape[1], zoom).T
+    return resize_rows(resize_rows(plane, zoom).T, zoom).T
 
 
 def features(luma, bank, estimate=None):
