@@ -13,9 +13,8 @@ from srflow.methods import registry
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)
 settings.load_profile("seeded")
-threadpool_limits(
-    1
-)  # Beside a second worker, BLAS's spinning threads make a fit five times slower.
+# As `srflow.train` does. Beside a second worker, BLAS's threads make a fit far slower.
+threadpool_limits(1)
 
 
 @pytest.fixture(autouse=True, scope="session")
