@@ -16,8 +16,13 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
+from srflow.kernels.addressing import clamped_offsets as clamped_offsets
+from srflow.kernels.addressing import flat_view as flat_view
+from srflow.kernels.addressing import grid as grid
+from srflow.kernels.addressing import lookup as lookup
+from srflow.kernels.addressing import reinterpret as reinterpret
+from srflow.kernels.addressing import scaled as scaled
 from srflow.kernels.vectors import (
     INT8,
     INT16,
@@ -29,8 +34,8 @@ from srflow.kernels.vectors import (
     constant,
     fused_multiply_add,
     larger,
+    literal_intrinsic,
     magnitude_bits,
-    make_flat_view,
     multiply_byte_pairs,
     multiply_pairs,
     operation,
@@ -41,61 +46,8 @@ from srflow.kernels.vectors import (
 )
 from srflow.kernels.vectors import LANES as LANES
 
-_intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic(prefer_literal=True)
 
-
-@_intrinsic
-def clamped_offsets(_: Any, first: Any, stop: Any, stride: Any, count: Any) -> Any:
-    """Return ``min(first + i, stop - 1) * stride`` for each i below the constant `count`.
-
-    Repeating the last item lets a loop over blocks end without a special case.
-    """
-
-    def emit(builder: Any, *arguments: Argument) -> Any:
-        start, end, step, _ = (argument.integers()[0] for argument in arguments)
-        last = builder.sub(end, end.type(1))
-        items = [builder.add(start, start.type(i)) for i in range(constant(count))]
-        items = [builder.select(builder.icmp_signed("<", i, last), i, last) for i in items]
-        return [builder.mul(item, step) for item in items]
-
-    result = types.UniTuple(types.intp, constant(count))
-    return operation(result, (first, stop, stride, count), emit)
-
-
-@_intrinsic
-def lookup(_: Any, table: Any, starts: Any, offset: Any) -> Any:
-    """Return the tuple of an integer array's items at `starts`."""
-
-    def emit(builder: Any, table: Argument, starts: Argument, offset: Argument) -> Any:
-        items = (builder.load(address, align=1) for address in table.addresses(starts, offset))
-        scalars = (builder.extract_element(item, INT32(0)) for item in items)
-        return [table.context.cast(builder, i, table.kind.dtype, types.intp) for i in scalars]
-
-    return operation(types.UniTuple(types.intp, piece_count(starts)), (table, starts, offset), emit)
-
-
-@_intrinsic
-def scaled(_: Any, starts: Any, factor: Any) -> Any:
-    """Return the tuple of ``i * factor for i in starts``."""
-
-    def emit(builder: Any, starts: Argument, factor: Argument) -> Any:
-        return [builder.mul(start, *factor.integers()) for start in starts.integers()]
-
-    return operation(types.UniTuple(types.intp, piece_count(starts)), (starts, factor), emit)
-
-
-@_intrinsic
-def grid(_: Any, outer: Any, inner: Any) -> Any:
-    """Return the tuple of ``i + j for i in outer for j in inner``."""
-
-    def emit(builder: Any, outer: Argument, inner: Argument) -> Any:
-        return [builder.add(i, j) for i in outer.integers() for j in inner.integers()]
-
-    result = types.UniTuple(types.intp, piece_count(outer) * piece_count(inner))
-    return operation(result, (outer, inner), emit)
-
-
-@_intrinsic
+@literal_intrinsic
 def zeros(_: Any, like: Any, count: Any, width: Any) -> Any:
     """Return `count` pieces of `width` zeros (both constant), in the type of the array `like`."""
     vector = Vector(like.dtype, constant(count) * constant(width), constant(width))
@@ -107,7 +59,7 @@ def zeros(_: Any, like: Any, count: Any, width: Any) -> Any:
     return operation(vector, (like, count, width), emit)
 
 
-@_intrinsic
+@literal_intrinsic
 def load(_: Any, array: Any, starts: Any, offset: Any, width: Any) -> Any:
     """Read the constant `width` of consecutive elements from each start."""
     vector = Vector(array.dtype, piece_count(starts) * constant(width), constant(width))
@@ -119,7 +71,7 @@ def load(_: Any, array: Any, starts: Any, offset: Any, width: Any) -> Any:
     return operation(vector, (array, starts, offset, width), emit)
 
 
-@_intrinsic
+@literal_intrinsic
 def splat(_: Any, array: Any, starts: Any, offset: Any, width: Any, run: Any) -> Any:
     """Read `run` elements from each start, and repeat them to fill `width` (both constant)."""
     vector = Vector(array.dtype, piece_count(starts) * constant(width), constant(width))
@@ -134,13 +86,13 @@ def splat(_: Any, array: Any, starts: Any, offset: Any, width: Any, run: Any) ->
     return operation(vector, (array, starts, offset, width, run), emit)
 
 
-@_intrinsic
+@literal_intrinsic
 def multiply_add(_: Any, left: Any, right: Any, total: Any) -> Any:
     """Return ``left * right + total``, of floats. A narrower `left` or `right` is repeated."""
     return _combine(fused_multiply_add, left, right, total)
 
 
-@_intrinsic
+@literal_intrinsic
 def multiply_add_bytes(_: Any, unsigned: Any, signed: Any, total: Any) -> Any:
     """Add the products of bytes to pairs of int16, at four times the work of `multiply_add`.
 
@@ -169,7 +121,7 @@ def _combine(combine: Callable[..., Any], left: Any, right: Any, total: Any) -> 
     return operation(total, (left, right, total), emit)
 
 
-@_intrinsic
+@literal_intrinsic
 def multiply(_: Any, left: Any, right: Any) -> Any:
     """Return the product of two float vectors of one width."""
 
@@ -179,7 +131,7 @@ def multiply(_: Any, left: Any, right: Any) -> Any:
     return operation(left, (left, right), emit)
 
 
-@_intrinsic
+@literal_intrinsic
 def dot_halves(_: Any, vector: Any, factors: Any) -> Any:
     """Multiply the two int16 in each int32 lane by those of one register, and add the products."""
 
@@ -189,7 +141,7 @@ def dot_halves(_: Any, vector: Any, factors: Any) -> Any:
     return operation(vector, (vector, factors), emit)
 
 
-@_intrinsic
+@literal_intrinsic
 def to_int8(_: Any, vector: Any, factor: Any) -> Any:
     """Round ``factor * vector``, of float32, to the nearest int8. It must be in range."""
 
@@ -204,7 +156,7 @@ def to_int8(_: Any, vector: Any, factor: Any) -> Any:
     return operation(Vector(types.int8, vector.width, vector.lanes), (vector, types.float32), emit)
 
 
-@_intrinsic
+@literal_intrinsic
 def to_float32(_: Any, vector: Any) -> Any:
     """Convert a vector of signed integers, or leave one of float32 as it is."""
 
@@ -215,7 +167,7 @@ def to_float32(_: Any, vector: Any) -> Any:
     return operation(Vector(types.float32, vector.width, vector.lanes), (vector,), emit)
 
 
-@_intrinsic
+@literal_intrinsic
 def interleave(_: Any, vector: Any) -> Any:
     """Return the first lane of each register, then the second, and so on, of 2 ** n registers."""
 
@@ -230,7 +182,7 @@ def interleave(_: Any, vector: Any) -> Any:
     return operation(vector, (vector,), emit)
 
 
-@_intrinsic
+@literal_intrinsic
 def store(_: Any, array: Any, starts: Any, offset: Any, vector: Any) -> Any:
     """Write a piece of `vector` at each start, in order."""
     width = vector.width // piece_count(starts)
@@ -245,7 +197,7 @@ def store(_: Any, array: Any, starts: Any, offset: Any, vector: Any) -> Any:
     return operation(types.none, (array, starts, offset, vector), emit)
 
 
-@_intrinsic
+@literal_intrinsic
 def accumulate(_: Any, array: Any, starts: Any, offset: Any, vector: Any, factor: Any) -> Any:
     """Add `factor` times a piece of `vector` at each start, in order. The pieces may overlap.
 
@@ -270,7 +222,7 @@ def accumulate(_: Any, array: Any, starts: Any, offset: Any, vector: Any, factor
     return operation(types.none, (array, starts, offset, vector, factor), emit)
 
 
-@_intrinsic
+@literal_intrinsic
 def prefetch(_: Any, array: Any, starts: Any, offset: Any) -> Any:
     """Prefetch the cache line at each start. An address outside the array is harmless."""
 
@@ -285,7 +237,7 @@ def prefetch(_: Any, array: Any, starts: Any, offset: Any) -> Any:
     return operation(types.none, (array, starts, offset), emit)
 
 
-@_intrinsic
+@literal_intrinsic
 def sums(_: Any, vector: Any, width: Any) -> Any:
     """Return the sum of each piece of `width`, a constant power of two."""
     terms = constant(width)
@@ -299,7 +251,7 @@ def sums(_: Any, vector: Any, width: Any) -> Any:
     )
 
 
-@_intrinsic
+@literal_intrinsic
 def argmax_abs(_: Any, vector: Any, width: Any) -> Any:
     """Return, as int32, the index of the largest magnitude in each float32 piece of `width`.
 
@@ -323,41 +275,3 @@ def argmax_abs(_: Any, vector: Any, width: Any) -> Any:
     return operation(
         Vector(types.int32, vector.width // places, vector.lanes), (vector, width), emit
     )
-
-
-@_intrinsic
-def flat_view(_: Any, array: Any, offset: Any, count: Any) -> Any:
-    """Return `count` consecutive elements as a 1-D view, over which numba can vectorise a loop.
-
-    They start at `offset`: a number of elements, or a tuple of indices into the first axes.
-    """
-    view = array.copy(ndim=1, layout="C")
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        _, start, length = (
-            Argument(context, builder, *pair) for pair in zip(signature.args, values, strict=True)
-        )
-        whole = context.make_array(array)(context, builder, values[0])
-        if isinstance(offset, types.BaseTuple):
-            first, strides = whole.data, cgutils.unpack_tuple(builder, whole.strides)
-            for index, stride in zip(start.integers(), strides, strict=False):
-                first = cgutils.pointer_add(builder, first, builder.mul(index, stride))
-        else:
-            first = builder.gep(whole.data, start.integers())
-        return make_flat_view(context, builder, view, first, *length.integers())
-
-    return view(array, offset, count), generate
-
-
-@_intrinsic
-def reinterpret(_: Any, array: Any, dtype: Any) -> Any:
-    """Return the memory of a `flat_view` as elements of another type."""
-    result = array.copy(dtype=dtype.instance_type)
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        old = context.make_array(array)(context, builder, values[0])
-        size = builder.mul(old.nitems, old.itemsize)
-        count = builder.udiv(size, size.type(result.dtype.bitwidth // 8))
-        return make_flat_view(context, builder, result, old.data, count)
-
-    return result(array, dtype), generate

@@ -8,7 +8,7 @@ from numba import config, types
 from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
 from numba.core.errors import RequireLiteralValue
-from numba.extending import models, register_model
+from numba.extending import intrinsic, models, register_model
 
 _FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 
@@ -20,6 +20,10 @@ LANES = 16 if "+avx512f" in _FEATURES else 8
 _SATURATES_PAIRS = "+ssse3" in _FEATURES
 
 INT8, INT16, INT32 = ir.IntType(8), ir.IntType(16), ir.IntType(32)
+
+literal_intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic(
+    prefer_literal=True
+)
 
 
 class Vector(types.Type):  # type: ignore[misc]
