@@ -21,9 +21,9 @@ from srflow.options import Edges
 
 _STRIP_BYTES = 32 << 20
 #: A strip with fewer rows spends most of its time on its halo, so it may be half as large again.
-_LOW_STRIP, _LOW_STRIP_BYTES = 32, 48 << 20
+_LOW_STRIP, LOW_STRIP_BYTES = 32, 48 << 20
 #: If the input of a strip, with its halo, is larger than this, the next is not read ahead.
-_READ_AHEAD_BYTES = 96 << 20
+READ_AHEAD_BYTES = 96 << 20
 #: Tiles of at least this many blocks a side may be a little uneven.
 _BLOCKS_PER_TILE = 8
 
@@ -72,7 +72,7 @@ class Tiler:
         fitting = min(self._fitting_rows(len(columns)), self._readable_rows(columns))
         height = min(fitting, enough_tiles)
         input_rows = len(self.pipeline.needs(rows[:height], columns)[0])
-        ahead = 1 if input_rows * self.raster.row_bytes <= _READ_AHEAD_BYTES else 0
+        ahead = 1 if input_rows * self.raster.row_bytes <= READ_AHEAD_BYTES else 0
         started: deque[_Started] = deque()
         empty = Workspace().empty  # The system takes longer to clear new pages than to fill them.
         with self._pool(len(rows) * len(columns)) as pool:
@@ -85,7 +85,7 @@ class Tiler:
 
     def _fitting_rows(self, width: int) -> int:
         row_bytes = width * self.raster.pixel_bytes
-        return max(_STRIP_BYTES // row_bytes, min(_LOW_STRIP_BYTES // row_bytes, _LOW_STRIP), 1)
+        return max(_STRIP_BYTES // row_bytes, min(LOW_STRIP_BYTES // row_bytes, _LOW_STRIP), 1)
 
     def _readable_rows(self, columns: range) -> int:
         """Count the rows to make at once. In a reduction, it is their input that must fit."""

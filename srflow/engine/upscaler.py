@@ -56,7 +56,6 @@ class Upscaler:
         self._sizing = sizing = plan_size(raster, options)
         self.output = sizing.output
         self.zoom = zoom = sizing.down.zoom, sizing.across.zoom
-        self._scale = float(min(zoom))
         passes, probe = plan_passes(options, self._scale), Probe(raster, pixels)
         self._planned: Passes | None = passes
         self._bins = (bin_size(zoom[0]), bin_size(zoom[1])) if passes.kernel else UNBINNED
@@ -126,6 +125,10 @@ class Upscaler:
             for kind in (model.layers if model else ["clean"])
         )
         return [assemble(self.raster, self._zoom, self.options, passes, case) for case in cases]
+
+    @property
+    def _scale(self) -> float:
+        return float(min(self.zoom))
 
     def _binned(self, pixels: Pixels) -> Pixels:
         return pixels if self._bins == UNBINNED else BinnedPixels(self.raster, pixels, self._bins)

@@ -50,7 +50,7 @@ def lazy_image(raster: Raster, compute: Compute) -> pyvips.Image:
 class _VirtualTiff:
     def __init__(self, raster: Raster, compute: Compute) -> None:
         self._raster, self._compute = raster, compute
-        pixel_bytes = raster.bands * raster.dtype.itemsize
+        pixel_bytes = raster.pixel_bytes
         tallest = min(_TILE_ROW_BYTES // (raster.width * pixel_bytes), _MOST_ROWS)
         self._rows = _tile_side(raster.height, tallest)
         widest = min(_TILE_BYTES // (self._rows * pixel_bytes), _MOST_COLUMNS)

@@ -13,14 +13,15 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from srflow.engine.tiling import LOW_STRIP_BYTES, READ_AHEAD_BYTES
 from srflow.engine.upscaler import Upscaler
 from srflow.formats.page import KEPT_BYTES, Page
 from srflow.formats.spool import Spool, cut
 
 #: A panel, a strip or a piece of the input takes about this much memory.
 _PIECE_BYTES = 32 << 20
-#: Streaming through memory holds a strip of this many rows, and its input with the halo.
-_LOWEST_STRIP, _STRIP_BYTES, _INPUT_BYTES = 16, 48 << 20, 96 << 20
+#: Streaming through memory needs room for a strip of this many rows, and for its input.
+_LOWEST_STRIP = 16
 #: A slab has this many rows of input, or fewer if its output would be larger than this.
 _SLAB_ROWS, _SLAB_BYTES = 128, 2 << 30
 
@@ -33,8 +34,8 @@ def needs_spooling(page: Page, upscaler: Upscaler) -> bool:
     strip = min(_LOWEST_STRIP, upscaler.output.height)
     rows = min(math.ceil(strip / down) + 2 * upscaler.pipeline.halo, page.raster.height)
     return (
-        strip * upscaler.output.row_bytes > _STRIP_BYTES
-        or rows * page.raster.row_bytes > _INPUT_BYTES
+        strip * upscaler.output.row_bytes > LOW_STRIP_BYTES
+        or rows * page.raster.row_bytes > READ_AHEAD_BYTES
         or (page.tile is not None and page.tile[0] * page.raster.row_bytes > KEPT_BYTES)
     )
 

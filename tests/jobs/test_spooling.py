@@ -18,7 +18,7 @@ from srflow.jobs import spooling
 @pytest.fixture
 def spool_everything(monkeypatch):
     def shrink():
-        monkeypatch.setattr(spooling, "_STRIP_BYTES", 0)
+        monkeypatch.setattr(spooling, "LOW_STRIP_BYTES", 0)
         monkeypatch.setattr(spooling, "_PIECE_BYTES", 9000)
         monkeypatch.setattr(spooling, "_SLAB_ROWS", 23)
         monkeypatch.setattr(pyramid, "HELD_ROW_BYTES", 0)
