@@ -20,13 +20,15 @@ SKIPPED, INSIDE, ON_GROUND, NEAR_GROUND = range(4)
 # where the layers err less.
 _ERROR = np.float32(0.2)  # Enlarged values this close to their ground are pulled onto it.
 _RINGING = np.float32(0.02)  # A pixel this close to a neighbour's ground lies on it too.
-_RIPPLE = np.float32(0.045)  # Ringing leaves the 2 x 2 pixels of a narrow ground this close.
+_ROUNDING = np.float32(0.012)  # 2 x 2 pixels this close are a ground but for their rounding.
+_RIPPLE = np.float32(0.055)  # Ringing leaves the 2 x 2 pixels of a narrow ground this close.
 _WALL = np.float32(0.1)  # Such a ground has steps of this height on two opposite sides.
 _ALIKE = np.float32(0.05)  # Enlarged values this close to each other share a ground.
 _MOST_SHIFT = np.float32(0.015)  # An estimate stays this near a pixel's own, so faint lines last.
 _EDGE = np.float32(0.25)  # A neighbour that differs by more than this is not worth looking at.
 
 _OVERSHOOT = np.float32(0.15)  # Beside a step, a reduction overshoots by up to this share of it.
+_TRUST = np.float32(0.8)  # An estimated ground errs too, so it is drawn towards the pixel.
 _SLOPE = np.float32(1.5)  # With this, the pull ends at three times the threshold.
 
 
@@ -136,16 +138,17 @@ def _ground(
     if roles[y, x] == ON_GROUND:
         return np.float32(0)
     span = scratch.spans[x]
-    own = _mean_if_even(scratch.enlarged, scratch.slots[y, x], _ERROR * span)
-    if np.isnan(own):
-        return own
     known = _known_ground(luma, roles, y, x, span)
     if not np.isnan(known):
         return known
+    own = _mean_if_even(scratch.enlarged, scratch.slots[y, x], _ERROR * span)
+    if np.isnan(own):
+        return own
     # Only a narrow ground can hide in ringing. Faint lines and photographs would turn into squares.
-    if _least_ripple(luma, y, x) < _RIPPLE * span and _lies_between_edges(luma, y, x, _WALL * span):
-        return _estimate_ground(luma, roles, scratch, y, x, own)
-    return np.float32(np.nan)
+    ripple = _least_ripple(luma, y, x)
+    if ripple < _RIPPLE * span and _lies_between_edges(luma, y, x, _WALL * span):
+        return _TRUST * _estimate_ground(luma, roles, scratch, y, x, own)
+    return np.float32(0 if ripple < _ROUNDING * span else np.nan)
 
 
 @lean_kernel

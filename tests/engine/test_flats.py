@@ -76,6 +76,15 @@ def test_a_reductions_overshoot_beside_a_known_ground_goes(rng):
     np.testing.assert_allclose(result[:, (22 - MARGIN) * 4 : (23 - MARGIN) * 4], 0.2, atol=1e-5)
 
 
+def test_a_ground_whose_rounding_leaves_no_equal_pixels_loses_its_specks(rng):
+    sharp = stripes(4, (0.2, 24), (1, 24))
+    luma = box(sharp, 4)
+    luma[::2, :24] += 1 / 255
+    result = kept_flat(luma, sharp + rng.uniform(-0.05, 0.05, sharp.shape), 4)
+    beside_the_edge = result[:, (21 - MARGIN) * 4 : (24 - MARGIN) * 4]
+    np.testing.assert_allclose(beside_the_edge, 0.2, atol=1.01 / 255)
+
+
 def test_hard_pixels_are_each_a_ground(rng):
     luma = (rng.random((48, 48)) < 0.5).astype(float)
     sharp = luma.repeat(4, 0).repeat(4, 1)
