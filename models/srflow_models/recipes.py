@@ -15,6 +15,7 @@ from srflow.training.everyday import for_everyday_use
 from srflow.training.images import load_examples
 from srflow.training.restoration import RestorationSet
 from srflow_models import sets
+from srflow_models.restored import restored_pairs
 from srflow_models.tuning import Refit, Tuning, hard_edged_layers
 
 Settings = Mapping[str, Any]
@@ -78,18 +79,22 @@ class EverydayRecipe:
         The settings for each kind of damage.
     refits : mapping of str to Refit
         For each kind of the restorer's layers, one after the other.
+    restored : mapping of int to Tuning
+        At some scales, turns a copy of the clean layers into ones for heavily compressed JPEGs.
     """
 
     start: Recipe
     clean: Mapping[int, Sequence[Tuning]]
     restorer: Mapping[str, Settings]
     refits: Mapping[str, Refit]
+    restored: Mapping[int, Tuning] = field(default_factory=dict)
 
     def build(self, data: Path, scale: int, threads: int, progress: Progress) -> srflow.Model:
         """Train on the sets in the folder `data`. The scale 1 gives the restorer."""
         if scale == 1:
             return self._build_restorer(data, threads, progress)
-        return self.tune(self.start.build(data, scale, threads, progress), data, threads, progress)
+        model = self.tune(self.start.build(data, scale, threads, progress), data, threads, progress)
+        return self.adapt(model, data, threads, progress) if scale in self.restored else model
 
     def tunings(self, scale: int) -> dict[str, Sequence[Tuning]]:
         """Return the tunings for each kind of source."""
@@ -122,6 +127,23 @@ class EverydayRecipe:
             "start": {**start.training, "sources": {kind: records[kind] for kind in tunings}},
         }
         model = srflow.Model(start.method, start.scale, layers, record)
+        return for_everyday_use(model, only_reduced=True)
+
+    def adapt(
+        self, model: srflow.Model, data: Path, threads: int, progress: Progress
+    ) -> srflow.Model:
+        """Add the layers for restored JPEGs, which learn from the method's shipped restorer."""
+        method, scale = srflow.get_method(model.method), model.scale
+        images = [(image, None) for image in sets.for_restoring(data)]
+        examples = load_examples(images, scale, stretch=True, progress=progress)
+        sharp = TrainingSet(examples, scale, MIXTURES["clean"], threads=threads, progress=progress)
+        tuning = self.restored[scale]
+        layers = tuning.apply(method, model.layers["clean"], restored_pairs(method, sharp))
+        model = dataclasses.replace(
+            model,
+            layers={**model.layers, "restored": layers},
+            training={**model.training, "restored": dataclasses.asdict(tuning)},
+        )
         return for_everyday_use(model, only_reduced=True)
 
     def _build_restorer(self, data: Path, threads: int, progress: Progress) -> srflow.Model:
@@ -215,5 +237,6 @@ RECIPES = {
             "jpeg-heavy": Refit("jpeg", "jpeg-heavy", patches=240_000_000, lr_scale=0.3),
             "noise": Refit("noise"),
         },
+        restored={2: Tuning((0.022, 0.02, 0.019, 0.018), 140_000_000, lr_scale=0.3, margin=1.7)},
     ),
 }

@@ -10,11 +10,18 @@ import numpy as np
 
 import srflow
 from srflow.stages import LUMA_WEIGHTS, Colours, ConstrainCoefficients, StartRestoring, as_colours
-from srflow_jor.ensemble import averaged, upside_down
+from srflow_jor.blending import blended
 from srflow_jor.fast import FastJor
 
 if TYPE_CHECKING:
     from srflow.training import TrainingSet
+
+#: Of ``jor``'s restorer in a heavily compressed JPEG. It gains 0.03 dB.
+_JOR_SHARE = 0.25
+
+
+def _restoring(method: srflow.Method, kind: str) -> list[srflow.Stage]:
+    return [StartRestoring(), *method.layer_stages(method.shipped(1), kind)]
 
 
 def _primaries(saturation: float) -> Colours:
@@ -42,11 +49,9 @@ class Cascade(FastJor):
         """Take more care over a JPEG than ``jor`` does, and most over a heavily compressed one."""
         if kind == "noise":
             return super().restore(kind)
-        restorer = self.shipped(1)
-        chain = [StartRestoring(), *self.layer_stages(restorer, kind)]
+        chain = _restoring(self, kind)
         if kind == "jpeg-heavy":
-            turned = self.layer_stages(upside_down(restorer, kind), kind)
-            chain = averaged(chain, [StartRestoring(), *turned])
+            chain = blended(chain, _restoring(srflow.get_method(FastJor.name), kind), _JOR_SHARE)
         return [*chain, ConstrainCoefficients(unclipping=4 if kind == "jpeg-heavy" else 2)]
 
     def train(

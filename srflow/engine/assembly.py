@@ -12,7 +12,7 @@ from srflow.common.raster import Raster, white
 from srflow.engine.diagnosis import Diagnosis
 from srflow.engine.passes import Passes
 from srflow.engine.pipeline import Pipeline
-from srflow.methods.method import PassInput
+from srflow.methods.method import Method, PassInput
 from srflow.methods.registry import get_method, plugins
 from srflow.options import Options
 from srflow.stages import Stage
@@ -76,8 +76,7 @@ def _standard_pipeline(
     chain: list[Stage] = [stages.ToFloat()]
     restorer = get_method(passes.restorer)
     if treatment.jpeg:
-        restoring = stages.DamageActivity(), *restorer.restore(treatment.jpeg)
-        chain += _remove_damage("jpeg", restoring, 1)
+        chain += restoring_jpeg(restorer, treatment.jpeg)
     if treatment.noise:
         removed = 1 if passes.models else treatment.denoise
         chain += _remove_damage("noise", restorer.restore("noise"), removed)
@@ -109,6 +108,11 @@ def _standard_pipeline(
         chain.insert(1, stages.FillHoles(_reach(chain), raster.nodata, rgb=raster.rgb))
         chain.append(stages.RestoreHoles(enlargement, raster.nodata, rgb=raster.rgb))
     return Pipeline(chain)
+
+
+def restoring_jpeg(restorer: Method, grade: str) -> list[Stage]:
+    """Return the stages that take the artefacts of one of `JPEG_GRADES` out of ``image``."""
+    return _remove_damage("jpeg", [stages.DamageActivity(), *restorer.restore(grade)], 1)
 
 
 def _remove_damage(kind: DamageKind, restoring: Sequence[Stage], share: float) -> list[Stage]:

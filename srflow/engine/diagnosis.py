@@ -70,7 +70,9 @@ def diagnose(probe: Probe, passes: Passes, options: Options) -> Diagnosis:
     if named == "auto":
         kind = probe.source_kind(noisy=bool(noise)) if restores or len(kinds) > 1 else kinds[0]
         kind = kind if kind in kinds or (restores and kind in JPEG_KINDS) else kinds[0]
-    choices = (probe.layers_kind(kind), kind) if restores else (kind,)
+    choices = [probe.layers_kind(kind), kind] if restores else [kind]
+    if kind == "jpeg-low" and any(each.grade == "jpeg-heavy" for each in jpeg):
+        choices.insert(0, "restored")
     layers_kind = next((each for each in choices if each in kinds), kinds[0])
 
     gain = probe.gain(options.value_range, exact=passes.method.needs_range)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from srflow.engine.pipeline import Pipeline
 from srflow.engine.tiling import fold
 from srflow.stages import Bicubic, Stage
+from srflow.stages.measures import UNMEASURED, Measures
 
 
 def cut(planes: NDArray[Any], rows: range, columns: range) -> NDArray[Any]:
@@ -22,7 +23,12 @@ def cut(planes: NDArray[Any], rows: range, columns: range) -> NDArray[Any]:
 
 
 def apply(
-    stages: Sequence[Stage], planes: NDArray[Any], *, input_field: str, margin: int = 0
+    stages: Sequence[Stage],
+    planes: NDArray[Any],
+    *,
+    input_field: str,
+    margin: int = 0,
+    measures: Measures = UNMEASURED,
 ) -> NDArray[Any]:
     """Run stages on planes, as one tile.
 
@@ -34,6 +40,7 @@ def apply(
         The field that the planes are.
     margin : int
         The pixels on each side that serve as halo only. Past them, the planes are mirrored.
+    measures : Measures
 
     Returns
     -------
@@ -45,7 +52,7 @@ def apply(
         for size, zoom in zip(planes.shape[1:3], pipeline.zoom, strict=True)
     )
     needed = (range(s.start + margin, s.stop + margin) for s in pipeline.needs(rows, columns))
-    return pipeline.run(cut(planes, *needed), rows, columns)
+    return pipeline.run(cut(planes, *needed), rows, columns, measures=measures)
 
 
 def resize(plane: NDArray[Any], zoom: float | Fraction) -> NDArray[Any]:
