@@ -48,9 +48,8 @@ def restored_pairs(method: Method, data: TrainingSet) -> TrainingSet:
 def _turned(example: Example, scale: int, rng: np.random.Generator) -> NDArray[np.float32]:
     """Return Y, Cb and Cr in a random orientation, cropped to a multiple of the scale."""
     assert example.chroma is not None
-    planes = np.rot90(
-        np.array([example.high, *example.chroma], np.float32), rng.integers(4), (1, 2)
-    )
+    planes = np.array([example.high, *example.chroma], np.float32)
+    planes = np.rot90(planes, int(rng.integers(4)), (1, 2))
     planes = planes[:, :: rng.choice([1, -1])]
     return planes[:, planes.shape[1] % scale :, planes.shape[2] % scale :]
 
