@@ -119,6 +119,11 @@ def list_above(
     for row in range(planes * rows):
         starts[row] = count
         values = simd.flat_view(activity, (row // rows, row % rows), width)
+        is_active = False
+        for x in range(width):  # This loop is vectorised, and most rows of chroma end with it.
+            is_active |= values[x] > threshold
+        if not is_active:
+            continue
         for x in range(width):  # Without a branch, which the processor could not predict.
             columns[count] = x
             count += np.uint64(values[x] > threshold)

@@ -116,10 +116,12 @@ def correlate_rows(
         for y in range(rows):
             source = simd.flat_view(field, (plane, y), 0)
             target = simd.flat_view(features, (plane, y), 0)
-            for start in range(0, columns, LANES):
-                x, total = min(start, columns - LANES), simd.zeros(features, FEW_FEATURES, LANES)
+            for start in range(0, columns, 2 * LANES):  # Two registers share each weight's load.
+                x, u = min(start, columns - LANES), min(start + LANES, columns - LANES)
+                left = right = simd.zeros(features, FEW_FEATURES, LANES)
                 for tap in range(len(taps)):
-                    values = simd.load(source, x, taps[tap], LANES)
                     weight = simd.splat(weights, filters, tap * FEW_FEATURES, LANES, 1)
-                    total = simd.multiply_add(values, weight, total)
-                simd.store(target, 0, x * FEW_FEATURES, simd.interleave(total))
+                    left = simd.multiply_add(simd.load(source, x, taps[tap], LANES), weight, left)
+                    right = simd.multiply_add(simd.load(source, u, taps[tap], LANES), weight, right)
+                simd.store(target, 0, x * FEW_FEATURES, simd.interleave(left))
+                simd.store(target, 0, u * FEW_FEATURES, simd.interleave(right))
