@@ -72,7 +72,7 @@ class KernelCache(NullCache):  # type: ignore[misc]
     def _reduced(self, data: Any) -> tuple[tuple[Any, ...], bytes, set[str]]:
         """Return what numba would store, with the bitcode and its symbols apart from the rest.
 
-        Parsing bitcode would double the time to load a kernel, and only compiling a caller needs
+        Parsing bitcode would triple the time to load a kernel, and only compiling a caller needs
         it. The empty environments of callees are left out, since loading each imports its module.
         """
         (name, kind, (machine_code, bitcode)), *parts, environments = self._codec.reduce(data)
