@@ -12,6 +12,7 @@ from srflow.training.damage import DAMAGES
 from srflow.training.dataset import Progress
 from srflow.training.degradation import MIXTURES
 from srflow.training.everyday import for_everyday_use
+from srflow.training.example import Example
 from srflow.training.images import load_examples
 from srflow.training.restoration import RestorationSet
 from srflow_models import sets
@@ -105,8 +106,7 @@ class EverydayRecipe:
     ) -> srflow.Model:
         """Take the second step."""
         method, scale = srflow.get_method(start.method), start.scale
-        images = [(image, None) for image in sets.for_tuning(data)]
-        examples = load_examples(images, scale, stretch=True, progress=progress)
+        examples = _examples(sets.for_tuning(data), scale, progress)
         layers = {}
         for kind, tunings in self.tunings(scale).items():
             crops = TrainingSet(examples, scale, MIXTURES[kind], threads=threads, progress=progress)
@@ -134,8 +134,7 @@ class EverydayRecipe:
     ) -> srflow.Model:
         """Add the layers for restored JPEGs, which learn from the method's shipped restorer."""
         method, scale = srflow.get_method(model.method), model.scale
-        images = [(image, None) for image in sets.for_restoring(data)]
-        examples = load_examples(images, scale, stretch=True, progress=progress)
+        examples = _examples(sets.for_restoring(data), scale, progress)
         sharp = TrainingSet(examples, scale, MIXTURES["clean"], threads=threads, progress=progress)
         tuning = self.restored[scale]
         layers = tuning.apply(method, model.layers["clean"], restored_pairs(method, sharp))
@@ -147,8 +146,7 @@ class EverydayRecipe:
         return for_everyday_use(model, only_reduced=True)
 
     def _build_restorer(self, data: Path, threads: int, progress: Progress) -> srflow.Model:
-        images = [(image, None) for image in sets.for_restoring(data)]
-        examples = load_examples(images, 1, stretch=True, progress=progress)
+        examples = _examples(sets.for_restoring(data), 1, progress)
         method = srflow.get_method(self.start.method)
 
         def crops(damage: str) -> TrainingSet:
@@ -166,6 +164,11 @@ class EverydayRecipe:
         return for_everyday_use(
             srflow.Model(self.start.method, 1, layers, record), only_reduced=False
         )
+
+
+def _examples(images: sets.Images, scale: int, progress: Progress) -> list[Example]:
+    unpaired = [(image, None) for image in images]
+    return load_examples(unpaired, scale, stretch=True, progress=progress)
 
 
 def _twice(tuning: Tuning, *, margin: float) -> list[Tuning]:

@@ -15,10 +15,10 @@ from srflow.stages import ToFloat
 from srflow.stages.colour import YCBCR, YCBCR_TO_RGB
 from srflow.stages.measures import Measures
 from srflow.training import TrainingSet
+from srflow.training.damage import draw_quality
 from srflow.training.degradation import draw, through_jpeg
 from srflow.training.example import Example
 
-#: Each span between two of these is equally likely.
 _QUALITIES = 24, 40, 50, 62, 82
 
 #: Each image is used at these sizes, each time turned, reduced and compressed anew.
@@ -33,8 +33,8 @@ def restored_pairs(method: Method, data: TrainingSet) -> TrainingSet:
         planes = _turned(example if size == 1 else example.shrunk(size), data.scale, rng)
         sharp = np.tensordot(YCBCR_TO_RGB.astype(np.float32), planes, 1).clip(0, 1)
         small = draw(data.mixture, rng).reduce(sharp, data.scale).clip(0, 1)
-        quality = np.interp(rng.random(), np.linspace(0, 1, len(_QUALITIES)), _QUALITIES)
-        return Example(planes[0].copy(), low=_restored_luma(method, small, round(quality)))
+        quality = draw_quality(_QUALITIES, rng)
+        return Example(planes[0].copy(), low=_restored_luma(method, small, quality))
 
     coloured = (example for example in data.examples if example.chroma is not None)
     images = [(example, size) for example in coloured for size in _SIZES]
@@ -57,8 +57,7 @@ def _turned(example: Example, scale: int, rng: np.random.Generator) -> NDArray[n
 def _restored_luma(method: Method, small: NDArray[np.float32], quality: int) -> NDArray[np.float32]:
     """Compress ``(3, rows, columns)`` RGB from 0 to 1, and restore it."""
     pixels = np.rint(through_jpeg(np.moveaxis(small, 0, 2), quality) * 255).astype(np.uint8)
-    luma, chroma = standard_tables(quality)
-    tables = Quantisation(luma=luma, chroma=chroma, subsampling=(2, 2))
+    tables = Quantisation(*standard_tables(quality), subsampling=(2, 2))
     raster = dataclasses.replace(describe_array(pixels.shape, pixels.dtype), quantisation=tables)
     damage = Probe(raster, pixels).artefacts("auto")
     stages = [ToFloat(), *restoring_jpeg(method, damage[0].grade)]

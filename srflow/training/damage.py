@@ -23,6 +23,12 @@ _RESAVED_SHARE = 0.06
 _NOISE_SPAN = 2 / 255, 20 / 255
 
 
+def draw_quality(qualities: Sequence[int], rng: np.random.Generator) -> int:
+    """Pick a JPEG quality. Each span between two of the `qualities` is equally likely."""
+    place = rng.uniform(0, len(qualities) - 1)
+    return round(float(np.interp(place, range(len(qualities)), qualities)))
+
+
 def compress(
     qualities: Sequence[int],
     image: NDArray[np.float32],
@@ -31,11 +37,8 @@ def compress(
     *,
     full_chroma: float = 0.17,
 ) -> Damaged:
-    """Save as a JPEG, with halved chroma but for a share, and now and then once more, finer.
-
-    Each span between two of the `qualities` is equally likely.
-    """
-    quality = round(np.interp(rng.uniform(0, len(qualities) - 1), range(len(qualities)), qualities))
+    """Save as a JPEG, with halved chroma but for a share, and now and then once more, finer."""
+    quality = draw_quality(qualities, rng)
     halved = rng.random() > full_chroma
     saves = [quality, *([int(rng.integers(88, 97))] if rng.random() < _RESAVED_SHARE else [])]
     for each in saves:
