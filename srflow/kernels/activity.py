@@ -1,11 +1,15 @@
 """Find the patches that are worth a regressor."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
 from srflow.kernels import simd
 from srflow.kernels.compiler import lean_kernel
-from srflow.kernels.restoration import CHANNELS
+from srflow.kernels.pixels import matrix_row
+
+_RUN = 64  # Patches that are passed over at once if none of them is active.
 
 
 @lean_kernel
@@ -49,38 +53,60 @@ def measure_activity(
 
 @lean_kernel
 def measure_colour_activity(
-    noisy: NDArray[np.float32],
-    gains: NDArray[np.float32],
+    bands: NDArray[Any],
+    matrix: NDArray[Any],
     ring: NDArray[np.float32],
     activity: NDArray[np.float32],
 ) -> None:
-    """Do as `measure_activity` does, and sum over the first three channels.
+    """Set ``activity`` to the sum over 3 x 3 pixels of ``laplacian(Y) ** 2 + gradient(C) ** 2``.
 
-    `noisy` is ``(planes, rows + 4, columns + 4, 5)`` with contiguous rows, and the rows of `ring`
-    are five times as long.
+    Parameters
+    ----------
+    bands : (1 or 3, rows + 4, columns + 4) float, with contiguous rows
+        A single band stands for all three.
+    matrix : (3, 3) float
+        Mixes them into Y and the two channels of C. Gradients are differences across a pixel.
+    ring : (4, columns + 2) float32
+        Scratch space.
+    activity : (rows, columns) float32
     """
-    planes, rows, columns = activity.shape
-    terms = simd.flat_view(ring, (3,), (columns + 2) * CHANNELS)
-    for plane in range(planes):
-        gain = gains[plane]
-        for y in range(rows + 2):
-            above, below = (
-                simd.flat_view(noisy, (plane, y, 1), 0),
-                simd.flat_view(noisy, (plane, y + 2, 1), 0),
-            )
-            row, squares = (
-                simd.flat_view(noisy, (plane, y + 1), 0),
-                simd.flat_view(ring, (y % 3,), 0),
-            )
-            for i in range(len(terms)):
-                around = (row[i] + row[i + 2 * CHANNELS]) + (above[i] + below[i])
-                laplacian = gain * (around - np.float32(4) * row[i + CHANNELS])
-                terms[i] = laplacian * laplacian
-            for x in range(columns + 2):
-                at = np.uint64(x * CHANNELS)
-                squares[x] = terms[at] + terms[at + np.uint64(1)] + terms[at + np.uint64(2)]
-            if y >= 2:
-                _sum_patches(ring, y, simd.flat_view(activity, (plane, y - 2), columns))
+    count, (rows, columns) = len(bands), activity.shape
+    luma, cb, cr = matrix_row(matrix, 0), matrix_row(matrix, 1), matrix_row(matrix, 2)
+    for y in range(rows + 2):
+        red, green = _three_rows(bands, 0, y), _three_rows(bands, count // 2, y)
+        blue, squares = _three_rows(bands, count - 1, y), simd.flat_view(ring, (y % 3,), 0)
+        for x in range(columns + 2):
+            r, g, b = _differences(red, x), _differences(green, x), _differences(blue, x)
+            across = _mixed_square(cb, r[1], g[1], b[1]) + _mixed_square(cr, r[1], g[1], b[1])
+            down = _mixed_square(cb, r[2], g[2], b[2]) + _mixed_square(cr, r[2], g[2], b[2])
+            squares[x] = _mixed_square(luma, r[0], g[0], b[0]) + across + down
+        if y >= 2:
+            _sum_patches(ring, y, simd.flat_view(activity, (y - 2,), columns))
+
+
+@lean_kernel
+def _three_rows(bands: NDArray[Any], band: int, top: int) -> tuple[NDArray[Any], ...]:
+    return (
+        simd.flat_view(bands, (band, top), 0),
+        simd.flat_view(bands, (band, top + 1), 0),
+        simd.flat_view(bands, (band, top + 2), 0),
+    )
+
+
+@lean_kernel
+def _differences(rows: tuple[NDArray[Any], ...], x: int) -> tuple[Any, Any, Any]:
+    """Return the Laplacian of the pixel after `x`, and the differences across it and down."""
+    middle, right = np.uint64(x + 1), np.uint64(x + 2)
+    above, row, below = rows
+    around = (row[np.uint64(x)] + row[right]) + (above[middle] + below[middle])
+    laplacian = around - np.float32(4) * row[middle]
+    return laplacian, row[right] - row[np.uint64(x)], below[middle] - above[middle]
+
+
+@lean_kernel
+def _mixed_square(weights: tuple[Any, Any, Any], r: Any, g: Any, b: Any) -> Any:
+    value = weights[0] * r + weights[1] * g + weights[2] * b
+    return value * value
 
 
 @lean_kernel
@@ -118,15 +144,16 @@ def list_above(
     count = np.uint64(0)
     for row in range(planes * rows):
         starts[row] = count
-        values = simd.flat_view(activity, (row // rows, row % rows), width)
-        is_active = False
-        for x in range(width):  # This loop is vectorised, and most rows of chroma end with it.
-            is_active |= values[x] > threshold
-        if not is_active:
-            continue
-        for x in range(width):  # Without a branch, which the processor could not predict.
-            columns[count] = x
-            count += np.uint64(values[x] > threshold)
+        whole = simd.flat_view(activity, (row // rows, row % rows), width)
+        for left in range(0, width, _RUN):
+            values, is_active = simd.flat_view(whole, left, min(_RUN, width - left)), False
+            for x in range(len(values)):  # This loop is vectorised, and spares most of the chroma.
+                is_active |= values[x] > threshold
+            if not is_active:
+                continue
+            for x in range(len(values)):  # Without a branch, which could not be predicted.
+                columns[count] = left + x
+                count += np.uint64(values[x] > threshold)
     starts[planes * rows] = count
 
 

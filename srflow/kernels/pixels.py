@@ -24,6 +24,12 @@ def band_count(count: int) -> Sized:
 
 
 @lean_kernel
+def matrix_row(matrix: NDArray[Any], row: int) -> tuple[Any, Any, Any]:
+    """Return a row of three as a tuple, which stays in registers."""
+    return matrix[row, 0], matrix[row, 1], matrix[row, 2]
+
+
+@lean_kernel
 def separate(bands: Sized, first_row: NDArray[Any], stride: int, image: NDArray[Any]) -> None:
     """Copy interleaved pixels into ``(bands, rows, columns)`` floats.
 
@@ -56,18 +62,21 @@ class Merging(NamedTuple):
     ----------
     detail : (groups, small_rows, small_columns, channels) float32
     scale : int
-    mixing : (0 or 3, colours) float
-        The share that red, green and blue take of each of the first groups.
+    colours : int
+        How many of the first groups go to red, green and blue.
+    mixing : (3, 3) float
+        The share that red, green and blue take of each of those, and then zeros.
     gain : float
         Multiplies each further group, which goes to the next plane.
     top, left : int
         Where the image starts inside the first pixel of the detail.
-    unpacked : (stripe + 3 * MAX_MODEL_SCALE,) float32
+    unpacked : (3, stripe + 3 * MAX_MODEL_SCALE,) float32
         Scratch space.
     """
 
     detail: NDArray[np.float32]
     scale: int
+    colours: int
     mixing: NDArray[Any]
     gain: Any
     top: int
@@ -97,42 +106,55 @@ class Rounding(NamedTuple):
 @lean_kernel
 def add_detail(row: NDArray[Any], y: int, x: int, width: int, merging: Merging) -> None:
     """Add to a ``(planes, stripe)`` row, which lies at `y` and `x`, its part of the detail."""
-    detail, scale, mixing, gain, top, left, unpacked = merging
-    shared, colours = mixing.shape
+    detail, scale, colours, mixing, gain, top, left, unpacked = merging
     small_row, phase = divmod(y + top, scale)
     first, skipped = divmod(x + left, scale)
     step, last = detail.strides[2] // 4, (skipped + width - 1) // scale
-    values, whole = simd.flat_view(unpacked, skipped, width), last // _RUN * _RUN
+    whole = last // _RUN * _RUN
     sources = simd.clamped_offsets(0, _RUN, step, _RUN)
     targets = simd.clamped_offsets(0, _RUN, scale, _RUN)
     for group in range(len(detail)):
         packed = simd.flat_view(detail, (group, small_row, first, phase * scale), 0)
+        values = simd.flat_view(unpacked, (group if group < colours else 0,), 0)
         for i in range(0, whole, _RUN):  # Each store overwrites the excess of the one before.
             for j in range(_RUN):
                 piece = simd.load(packed, sources[j], i * step, MAX_MODEL_SCALE)
-                simd.store(unpacked, targets[j], i * scale, piece)
+                simd.store(values, targets[j], i * scale, piece)
         for i in range(whole, last + 1):  # A whole piece could reach past the end of the detail.
             for j in range(scale):
-                unpacked[np.uint64(i * scale + j)] = packed[np.uint64(i * step + j)]
-        if group < colours:
-            _add_to_colours(values, (mixing[0, group], mixing[1, group], mixing[2, group]), row)
-        else:
-            target = simd.flat_view(row, (group - colours + shared,), width)
+                values[np.uint64(i * scale + j)] = packed[np.uint64(i * step + j)]
+        if group == colours - 1:
+            _add_to_colours(unpacked, colours, skipped, width, mixing, row)
+        elif group >= colours:
+            values = simd.flat_view(values, skipped, width)
+            target = simd.flat_view(row, (group + (3 - colours if colours else 0),), width)
             for i in range(width):
                 target[i] += gain * values[i]
 
 
 @lean_kernel
 def _add_to_colours(
-    values: NDArray[np.float32], shares: tuple[Any, ...], row: NDArray[Any]
+    unpacked: NDArray[np.float32],
+    count: int,
+    start: int,
+    width: int,
+    mixing: NDArray[Any],
+    row: NDArray[Any],
 ) -> None:
+    """Add ``mixing @ unpacked[:, start:]`` to red, green and blue. Only `count` rows are set."""
+    first, second = (
+        simd.flat_view(unpacked, (0, start), 0),
+        simd.flat_view(unpacked, (count // 2, start), 0),
+    )
+    third = simd.flat_view(unpacked, (count - 1, start), 0)
     red, green = simd.flat_view(row, (0,), 0), simd.flat_view(row, (1,), 0)
     blue = simd.flat_view(row, (2,), 0)
-    for i in range(len(values)):
-        value = values[i]
-        red[i] += shares[0] * value
-        green[i] += shares[1] * value
-        blue[i] += shares[2] * value
+    r, g, b = matrix_row(mixing, 0), matrix_row(mixing, 1), matrix_row(mixing, 2)
+    for i in range(width):
+        u, v, w = first[i], second[i], third[i]
+        red[i] = red[i] + r[0] * u + r[1] * v + r[2] * w
+        green[i] = green[i] + g[0] * u + g[1] * v + g[2] * w
+        blue[i] = blue[i] + b[0] * u + b[1] * v + b[2] * w
 
 
 @lean_kernel

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from srflow.kernels import simd
 from srflow.kernels.compiler import lean_kernel
+from srflow.kernels.pixels import matrix_row
 
 #: Y, Cb and Cr, then the noise level of Y, and that of Cb and Cr.
 CHANNELS = 5
@@ -74,7 +75,7 @@ def removed(
     bands : (1 or 3, rows, columns) float
     """
     count, rows, columns = bands.shape
-    to_red, to_green, to_blue = _row(matrix, 0), _row(matrix, 1), _row(matrix, 2)
+    to_red, to_green, to_blue = matrix_row(matrix, 0), matrix_row(matrix, 1), matrix_row(matrix, 2)
     for y in range(rows):
         before, after = simd.flat_view(noisy, (y,), 0), simd.flat_view(restored, (y,), 0)
         red, green = simd.flat_view(bands, (0, y), 0), simd.flat_view(bands, (count // 2, y), 0)
@@ -87,12 +88,6 @@ def removed(
             blue[x] = to_blue[0] * luma + to_blue[1] * cb + to_blue[2] * cr
             green[x] = to_green[0] * luma + to_green[1] * cb + to_green[2] * cr
             red[x] = to_red[0] * luma + to_red[1] * cb + to_red[2] * cr
-
-
-@lean_kernel
-def _row(matrix: NDArray[Any], row: int) -> tuple[Any, Any, Any]:
-    """Return a row as a tuple, which stays in registers."""
-    return matrix[row, 0], matrix[row, 1], matrix[row, 2]
 
 
 @lean_kernel

@@ -13,8 +13,9 @@ from srflow.kernels.activity import (
     place_patches,
 )
 from srflow.kernels.filtering import MOST_PATCHES
-from srflow.kernels.restoration import CHANNELS
 from srflow.stages.base import Stage, Tile, with_contiguous_rows
+from srflow.stages.measures import Noise
+from srflow.stages.restoration import bands_of, colour_matrices
 
 
 class Activity(Stage):
@@ -38,19 +39,32 @@ class Activity(Stage):
 
 
 class DamageActivity(Stage):
-    """Measure a restorer's `Activity`: the sum of that of Y, Cb and Cr, in each group of a JPEG."""
+    """Measure a restorer's `Activity`: that of Y plus the squared gradients of Cb and Cr.
 
-    reads = {"noisy": 2}
+    Each counts by how much a JPEG has damaged it. Halved chroma is smooth even where it is wrong,
+    so its gradient tells more than its Laplacian would.
+    """
+
+    reads = {"image": 2}
     writes = "activity"
 
     def __call__(self, tile: Tile) -> NDArray[np.float32]:
         """Return ``(groups, rows, columns)``."""
-        groups = tile.measures.jpeg
+        image, groups = with_contiguous_rows(tile["image"]), tile.measures.jpeg
         activity = tile.empty((len(groups), len(tile.rows), len(tile.columns)), np.float32)
-        gains = _gains(tuple(each.contrast / each.level for each in groups), len(groups))
-        ring = tile.empty((4, (len(tile.columns) + 2) * CHANNELS), np.float32)
-        measure_colour_activity(tile["noisy"], gains, ring, activity)
+        ring = tile.empty((4, len(tile.columns) + 2), np.float32)
+        for damage, target in zip(groups, activity, strict=True):
+            matrix = _weighted_colours(damage).astype(image.dtype)
+            measure_colour_activity(bands_of(image, damage), matrix, ring, target)
         return activity
+
+
+def _weighted_colours(damage: Noise) -> NDArray[np.float64]:
+    """Return the matrix for `measure_colour_activity`. Its weights suit the validation images."""
+    luma, chroma = (1 + 1.5 * damage.chroma**2) ** -0.5, damage.chroma**0.5
+    # The Laplacian is 4 times the difference from the mean, and a gradient spans 2 pixels.
+    weights = np.array([[luma / 4], [chroma / 2], [chroma / 2]])
+    return colour_matrices(damage)[0] * weights / (3 * (damage.contrast or damage.level))
 
 
 @functools.lru_cache(maxsize=64)

@@ -94,8 +94,8 @@ class ColourMerge(Stage):
         self, scale: int, *, rgb: bool = False, gain: float = 1.0, colours: Colours | None = None
     ) -> None:
         self.scale, self.rgb, self.gain = scale, rgb, gain
-        shares = np.linalg.inv(colours) if colours else np.ones((3, 1))
-        self._mixing = shares / gain if rgb else np.empty((0, 0))
+        self._colours = (3 if colours else 1) if rgb else 0
+        self._mixing = (np.linalg.inv(colours) if colours else np.ones((3, 3))) / gain
 
     def __call__(self, tile: Tile) -> NDArray[Any]:
         """Return ``(bands, rows, columns)``."""
@@ -104,18 +104,26 @@ class ColourMerge(Stage):
     def merging(self, tile: Tile, row: NDArray[Any]) -> Merging:
         """Return what the sweep adds to each ``(bands, stripe)`` row."""
         detail, scale = tile["detail"], self.scale
-        planes = len(row) - len(self._mixing) + self._mixing.shape[1]
+        planes = len(row) - 3 * self.rgb + self._colours
         if detail.ndim != 4 or len(detail) > planes or detail.shape[3] < scale**2:
             raise PluginError(
                 f"'detail' must have the shape ({planes}, rows, columns, {scale**2}), "
                 f"not {detail.shape}"
             )
+        colours = min(self._colours, len(detail))  # A plugin may give the luma's detail alone.
         return Merging(
             detail=with_contiguous_rows(detail, np.float32),
             scale=scale,
-            mixing=self._mixing.astype(row.dtype),
+            colours=colours,
+            mixing=(self._mixing * (np.arange(3) < colours)).astype(row.dtype, order="C"),
             gain=row.dtype.type(1 / self.gain),
             top=tile.rows.start % scale,
             left=tile.columns.start % scale,
-            unpacked=tile.empty((row.shape[1] + 3 * MAX_MODEL_SCALE,), np.float32),
+            unpacked=tile.empty(
+                (
+                    3,
+                    row.shape[1] + 3 * MAX_MODEL_SCALE,
+                ),
+                np.float32,
+            ),
         )

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.ndimage import uniform_filter
 
 from engine import reference
 from srflow import FilterBank, PluginError, Tile, stages
@@ -107,11 +108,17 @@ def test_activity_is_the_mean_squared_laplacian_in_units_of_contrast(rng, height
 
 
 @given(seeds, sides, sides)
-def test_a_restorers_activity_is_the_sum_of_its_colours(rng, height, width):
-    noisy, damage = normal(rng, 1, height + 4, width + 4, 5), Noise(0, True, 2.0, contrast=6.0)
-    tile = Tile({"noisy": noisy}, range(height), range(width), measures=Measures(jpeg=(damage,)))
-    expected = reference.activity(np.moveaxis(noisy[0, ..., :3], 2, 0)).sum(axis=0) / 3**2
-    np.testing.assert_allclose(stages.DamageActivity()(tile)[0], expected, rtol=1e-3)
+def test_a_restorers_activity_weighs_luma_and_chroma_by_their_damage(rng, height, width):
+    image = normal(rng, 4, height + 4, width + 4)
+    damage = Noise(0, True, 5.0, chroma=2.0, contrast=3.0), Noise(3, False, 5.0, contrast=0.5)
+    tile = Tile({"image": image}, range(height), range(width), measures=Measures(jpeg=damage))
+    colour, extra = stages.DamageActivity()(tile)
+    planes = np.tensordot(YCBCR, image[:3], 1)
+    gradients = np.square(np.gradient(planes[1:], axis=(1, 2))).sum(axis=(0, 1))
+    chroma = uniform_filter(gradients, 3)[2:-2, 2:-2]
+    expected = reference.activity(planes[:1])[0] / 7 + 2 * chroma
+    np.testing.assert_allclose(colour, expected / 3**2, rtol=1e-3)
+    np.testing.assert_allclose(extra, reference.activity(image[3:])[0] / 0.5**2, rtol=1e-3)
 
 
 @given(seeds, sides, sides, st.sampled_from([0, 1.1, 99]), st.booleans())
