@@ -35,6 +35,11 @@ def lean_kernel(function: Function) -> Function:
     return _compile(function, _nrt=False)
 
 
+def inlined_kernel(function: Function) -> Function:
+    """Like `lean_kernel`, for a part of an inner loop, whose vectors must stay in registers."""
+    return _compile(function, _nrt=False, forceinline=True)
+
+
 def has_compiled() -> bool:
     """Tell whether this process has added to the kernels on disk."""
     return KernelCache.has_grown

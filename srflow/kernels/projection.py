@@ -1,11 +1,14 @@
 """Projection and overlap-add: ``detail[3 x 3 pixels around p] += features[p] @ regressor[p]``."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
 from srflow.kernels import simd
 from srflow.kernels.buffers import CACHE_LINE
-from srflow.kernels.compiler import lean_kernel
+from srflow.kernels.compiler import inlined_kernel, lean_kernel
 from srflow.kernels.integers import BATCH, BLOCK, Rounded, round_batch
 from srflow.kernels.simd import LANES
 
@@ -17,6 +20,9 @@ GROUP = 4 if LANES > 8 else 3
 
 #: One register from each row of a patch.
 COLUMN = PATCH * LANES
+
+#: Products of bytes end a row with this many lanes, if those are enough.
+HALF = LANES // 2
 
 #: The most by which a kernel looks past the end of the sorted patches.
 PADDING = 2 * GROUP
@@ -133,6 +139,31 @@ def project_floats(
         start = ends[regressor]
 
 
+def _byte_product(lanes: int) -> Callable[..., Any]:
+    """Return the kernel that gives `lanes` values of each row of a patch, in units of its step."""
+
+    @inlined_kernel
+    def byte_product(
+        weights: NDArray[np.int32], matrix: int, ahead: int, batch: Rounded, patch: int
+    ) -> Any:
+        """Multiply by the weights at `matrix`, and meanwhile prefetch those at `ahead`."""
+        quads, column = len(batch.blocks) * _BLOCK_QUADS, PATCH * lanes
+        total = simd.splat(batch.offsets, (0, 0, 0), patch, lanes, 1)
+        for block in range(0, quads, _BLOCK_QUADS):
+            for line in range(0, _BLOCK_QUADS * column, _LINE):
+                simd.prefetch(weights, ahead, block * column + line)
+            for quad in range(block, block + _BLOCK_QUADS):
+                weight = simd.load(weights, (0, lanes, 2 * lanes), matrix + quad * column, lanes)
+                values = simd.splat(batch.quads, patch * quads, quad, lanes, 1)
+                total = simd.multiply_add_bytes(weight, values, total)
+        return simd.to_float32(simd.dot_halves(total, simd.splat(batch.ones, 0, 0, lanes, 1)))
+
+    return byte_product
+
+
+_whole_product, _half_product = _byte_product(LANES), _byte_product(HALF)
+
+
 @lean_kernel
 def project_integers(
     features: NDArray[np.float32],
@@ -153,8 +184,8 @@ def project_integers(
     choices : (n,) int32
     places : (n,) int32
         Each patch's offset in the canvas.
-    weights : (regressors, chunks, d / 4, PATCH, LANES) int32
-        From `as_quads`.
+    weights : (regressors, size) int32
+        From `as_quads`, in chunks of ``(d / 4, PATCH, LANES)``. The last may be `HALF` as wide.
     scales : (regressors, d) float32
         Multiply each feature's weights, and include the share.
     batch : Rounded
@@ -163,27 +194,22 @@ def project_integers(
         As in `project_floats`.
     """
     count, stride = features.shape
-    chunks, quads = weights.shape[1], len(batch.blocks) * _BLOCK_QUADS
-    size, row_length = quads * COLUMN, canvas.strides[1] // canvas.itemsize
-    patch_rows, ones = (0, row_length, 2 * row_length), simd.splat(batch.ones, 0, 0, LANES, 1)
+    chunk_size = len(batch.blocks) * _BLOCK_QUADS * COLUMN
+    size, row_length = weights.shape[1], canvas.strides[1] // canvas.itemsize
+    (chunks, rest), patch_rows = divmod(size, chunk_size), (0, row_length, 2 * row_length)
     for first in range(0, count, BATCH):
         chosen = simd.flat_view(choices, first, min(BATCH, count - first))
         round_batch(features, first * stride, stride, scales, chosen, batch)
         for i in range(len(chosen)):
             later = choices[np.uint64(min(first + i + _AHEAD, count - 1))]
-            matrix, ahead = chosen[i] * chunks * size, later * chunks * size
-            place, step = places[np.uint64(first + i)], batch.steps[i]
-            start = simd.splat(batch.offsets, 0, i, COLUMN, 1)
+            matrix, ahead = chosen[i] * size, later * size
+            place, step = places[np.uint64(first + i)], batch.steps[np.uint64(i)]
             for line in range(0, stride, _LINE):  # The next batch arrives while this one computes.
                 simd.prefetch(features, (first + BATCH + i) * stride, line)
-            for chunk in range(chunks):
-                total = start
-                for block in range(0, quads, _BLOCK_QUADS):
-                    for line in range(0, _BLOCK_QUADS * COLUMN, _LINE):
-                        simd.prefetch(weights, ahead + chunk * size, block * COLUMN + line)
-                    for quad in range(block, block + _BLOCK_QUADS):
-                        weight = simd.load(weights, matrix + chunk * size, quad * COLUMN, COLUMN)
-                        values = simd.splat(batch.quads, i * quads, quad, LANES, 1)
-                        total = simd.multiply_add_bytes(weight, values, total)
-                patch = simd.to_float32(simd.dot_halves(total, ones))
-                simd.accumulate(canvas, patch_rows, place + chunk * LANES, patch, step)
+            for _ in range(chunks):
+                patch = _whole_product(weights, matrix, ahead, batch, i)
+                simd.accumulate(canvas, patch_rows, place, patch, step)
+                matrix, ahead, place = matrix + chunk_size, ahead + chunk_size, place + LANES
+            if rest:
+                end = _half_product(weights, matrix, ahead, batch, i)
+                simd.accumulate(canvas, patch_rows, place, end, step)

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from srflow.errors import ModelError
-from srflow.kernels.buffers import aligned_empty
+from srflow.kernels.buffers import aligned_copy, aligned_empty
 from srflow.kernels.integers import BLOCK, as_quads
-from srflow.kernels.projection import PATCH
+from srflow.kernels.projection import HALF, PATCH
 from srflow.kernels.simd import LANES
 
 
@@ -73,7 +73,10 @@ def in_quads(regressors: Quantised) -> tuple[NDArray[np.int32], NDArray[np.float
     values = np.pad(regressors.values, (*padding, (0, 0))) if padding[1][1] else regressors.values
     quads = as_quads(np.stack([values[:, i::4] for i in range(4)], axis=3))[..., 0]
     zero = as_quads(np.zeros(4, np.int8)).item()
-    return in_registers(quads, zero), np.pad(regressors.scales, padding)
+    weights, count = in_registers(quads, zero), len(quads)
+    last = HALF if 0 < quads.shape[2] // PATCH % LANES <= HALF else LANES
+    chunks = weights[:, :-1].reshape(count, -1), weights[:, -1, ..., :last].reshape(count, -1)
+    return aligned_copy(np.hstack(chunks), np.int32), np.pad(regressors.scales, padding)
 
 
 def from_registers(weights: NDArray[np.float32], channels: int) -> NDArray[np.float32]:
