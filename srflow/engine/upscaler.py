@@ -30,6 +30,10 @@ _LARGEST_TILE = 1024
 _REDUCED_TILE = 640  # The kernel makes 64 columns at once, so a reduction needs more input.
 _LARGEST_OUTPUT_TILE = 2048
 
+#: A JPEG's halo takes whole blocks, so its tiles grow up to this side, while enough are left to
+#: share out and all threads together hold no more than two of that size.
+_JPEG_TILE, _TILES_PER_THREAD = 640, 16
+
 
 class Upscaler:
     """Upscales one image, whole or in parts. It can be pickled.
@@ -151,6 +155,9 @@ class Upscaler:
             max(len(groups[0].bands) / 3, 1)
         )
         usual = max(_TILE if self._scale >= 1 else _REDUCED_TILE, _TILE_PER_HALO * pipeline.halo)
+        if pipeline.block > 1:
+            held = min(raster.height * raster.width / _TILES_PER_THREAD, 2 * _JPEG_TILE**2)
+            usual = max(usual, min(int(math.sqrt(held / options.thread_count)), _JPEG_TILE))
         side = min(options.tile or max(usual / load, 16), max(_LARGEST_TILE / load, 16))
         side = min(math.ceil(side * min(self._zoom)), _LARGEST_OUTPUT_TILE)
         return Tiler(

@@ -5,6 +5,7 @@ know the blocks, so it strays beyond that in some coefficients and is too timid 
 """
 
 import functools
+import itertools
 from typing import Any
 
 import numpy as np
@@ -38,6 +39,9 @@ _PRIOR = Prior(
 
 #: Moves every coefficient onto the lattice.
 _NEAREST = Prior(0 * FREQUENCY, 0 * FREQUENCY, *np.array([1, 1, 0, np.inf, 0], np.float32))
+
+#: So many rows are still in the cache when their next channel has its turn.
+_BAND = 2 * WIDEST
 
 _Channel = tuple[int, Transform, Transform, NDArray[np.float32], Prior]
 
@@ -78,8 +82,9 @@ class ConstrainCoefficients(Stage):
                 stored[...] = decoded
                 for _ in range(self.unclipping):
                     _unclip(image, damage, channels, decoded, stored, scratch)
-            for arguments in channels:
-                constrain(stored, target, *arguments, scratch)
+            for top, arguments in itertools.product(range(0, rows, _BAND), channels):
+                band = slice(top, top + _BAND)
+                constrain(stored[band], target[band], *arguments, scratch)
         return tile["restored"]
 
 
