@@ -48,11 +48,12 @@ def principal_colour_bank(
 
 
 def _first_tap_weights(*, wide: bool) -> NDArray[np.float64]:
-    """Return the weight of each tap: ``(9, 9, 5)``, or ``(5, 5, 5)`` for the fewest features."""
-    squares, even = _grid(4 if wide else 2)
-    luma = np.exp(-_FOCUS * squares) * (squares <= (10 if wide else 5))
-    # Chroma is smooth, so its taps lie far apart.
-    chroma = np.exp(-_FOCUS * squares / 3) * ((even & (squares <= 16)) | (squares == 1)) * _CHROMA
+    """Return the weight of each tap: ``(9, 9, 5)``, or ``(3, 3, 5)`` for the fewest features."""
+    squares, even = _grid(4 if wide else 1)
+    luma = np.exp(-_FOCUS * squares) * (squares <= 10)
+    # Chroma is smooth, so the taps of a wide window lie far apart.
+    used = (even & (squares <= 16)) | (squares == 1) if wide else True
+    chroma = np.exp(-_FOCUS * squares / 3) * used * _CHROMA
     level = (squares == 0) * _LEVEL
     return np.dstack([luma, chroma, chroma, level, level])
 
