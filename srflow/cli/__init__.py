@@ -5,6 +5,7 @@ import gc
 import importlib
 import io
 import logging
+import os
 import sys
 from typing import Any
 
@@ -49,6 +50,8 @@ class _ToStderr(logging.Handler):
 def main() -> None:
     """Upscale images faithfully, fast, and at any size."""
     atexit.register(gc.freeze)  # A last collection would add a fifth to a small file's time.
+    # Work is spread over threads already. Those of NumPy's BLAS would only spin as they start.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):  # A pipe's encoding may lack a name's letters.
         sys.stdout.reconfigure(errors="backslashreplace")
     logging.captureWarnings(True)  # A decoder's remarks would only repeat srflow's own message.
