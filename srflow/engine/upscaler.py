@@ -32,7 +32,7 @@ _LARGEST_OUTPUT_TILE = 2048
 
 #: A JPEG's halo takes whole blocks, so its tiles grow up to this side, while enough are left to
 #: share out and all threads together hold no more than two of that size.
-_JPEG_TILE, _TILES_PER_THREAD = 640, 16
+_JPEG_TILE, _TILES_PER_THREAD = 512, 16
 
 
 class Upscaler:
