@@ -35,6 +35,9 @@ from srflow.stages.colour import YCBCR, Colours, as_colours
 if TYPE_CHECKING:
     from srflow.training import TrainingSet
 
+#: That of quality 91.5. Constraining finer luma gains under 0.005 dB after a small restorer.
+_FINE_STEP = 10
+
 _built: weakref.WeakKeyDictionary[Layer, dict[Method, Sequence[Stage]]] = (
     weakref.WeakKeyDictionary()
 )
@@ -168,7 +171,7 @@ class Method:
 
         `kind` is ``"noise"``, or for a JPEG ``"jpeg-fine"``, ``"jpeg"`` or ``"jpeg-heavy"``.
         """
-        constraint = [] if kind == "noise" else [ConstrainCoefficients()]
+        constraint = [] if kind == "noise" else [ConstrainCoefficients(least_luma_step=_FINE_STEP)]
         return [StartRestoring(), *self.layer_stages(self.shipped(1), kind), *constraint]
 
     def layer_stages(self, model: Model, source_kind: str) -> list[Stage]:

@@ -56,14 +56,16 @@ class ConstrainCoefficients(Stage):
     unclipping : int
         The rounds in which to find the coefficients of blocks that the decoder clipped at black or
         white. A few gain up to 0.2 dB on a white ground, and each takes longer than all the rest.
+    least_luma_step : float
+        The luma is left as it is if the mean of its steps is below this many levels of the file.
     """
 
     reads = {"restored": 0, "noisy": 0, "image": 0}
     writes = "restored"
     block = WIDEST
 
-    def __init__(self, *, unclipping: int = 0) -> None:
-        self.unclipping = unclipping
+    def __init__(self, *, unclipping: int = 0, least_luma_step: float = 0) -> None:
+        self.unclipping, self.least_luma_step = unclipping, least_luma_step
 
     def __call__(self, tile: Tile) -> NDArray[np.float32]:
         """Return ``(groups, rows, columns, 5)``, in the memory of ``restored``."""
@@ -82,6 +84,8 @@ class ConstrainCoefficients(Stage):
                 stored[...] = decoded
                 for _ in range(self.unclipping):
                     _unclip(image, damage, channels, decoded, stored, scratch)
+            if sum(damage.quantisation.luma) / SIDE**2 < self.least_luma_step:
+                channels = channels[1:]
             for top, arguments in itertools.product(range(0, rows, _BAND), channels):
                 band = slice(top, top + _BAND)
                 constrain(stored[band], target[band], *arguments, scratch)

@@ -32,7 +32,7 @@ def colours(pixels):
     return np.asarray(pixels) @ YCBCR.T
 
 
-def constrained(noisy, restored, tables, level=2.0, corner=(0, 0), unclipping=0):
+def constrained(noisy, restored, tables, level=2.0, corner=(0, 0), **options):
     fields = {
         name: np.float32(np.dstack([planes, planes[..., :2]])[None] / level)
         for name, planes in {"noisy": noisy, "restored": restored}.items()
@@ -41,7 +41,7 @@ def constrained(noisy, restored, tables, level=2.0, corner=(0, 0), unclipping=0)
     damage = Noise(0, True, level, quantisation=tables, extremes=(0, 255))
     measures = Measures(jpeg=(damage,))
     tile = Tile(fields, *map(range, corner, np.add(corner, noisy.shape[:2])), measures=measures)
-    return ConstrainCoefficients(unclipping=unclipping)(tile)[0, ..., :3] * level
+    return ConstrainCoefficients(**options)(tile)[0, ..., :3] * level
 
 
 def coefficients(plane, subsampling=(1, 1)):
@@ -121,3 +121,13 @@ def test_unclipping_finds_more_coefficients_on_a_white_ground():
         for each in results
     )
     assert unclipped < 0.9 * plain
+
+
+@pytest.mark.parametrize(("quality", "moves"), [(91, True), (92, False)])
+def test_jor_leaves_finely_quantised_luma_alone(rng, quality, moves):
+    image, tables = saved(quality)
+    noisy = colours(image)
+    restored = noisy + rng.normal(0, 2, noisy.shape)
+    stage = srflow.get_method("jor").restore("jpeg-fine")[-1]
+    result = constrained(noisy, restored, tables, least_luma_step=stage.least_luma_step)
+    assert (np.abs(result - restored).max(axis=(0, 1)) > 0.1).tolist() == [moves, True, True]
