@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from srflow.kernels import simd
-from srflow.kernels.compiler import lean_kernel
+from srflow.kernels.compiler import inlined_kernel, lean_kernel
 from srflow.kernels.dct import SIDE, multiply
 from srflow.kernels.restoration import CHANNELS
 
@@ -79,7 +79,7 @@ def constrain(
     down, across : Transform
     steps : (64,) float32
     prior : Prior
-    scratch : (4, WIDEST ** 2) float32
+    scratch : (5, WIDEST ** 2) float32
     """
     height, width = len(down.decoded), len(across.decoded)
     stored, change = simd.flat_view(scratch, (0,), 0), simd.flat_view(scratch, (1,), 0)
@@ -88,11 +88,14 @@ def constrain(
         simd.flat_view(down.inverse, 0, 0),
         simd.flat_view(across.inverse, 0, 0),
     )
+    inverse_steps = simd.flat_view(scratch, (4,), 0)
+    for i in range(_COUNT):
+        inverse_steps[i] = np.float32(1) / steps[i]
     for top in range(0, noisy.shape[0], height):
         for left in range(0, noisy.shape[1], width):
             _analyse(noisy, (top, left, channel), down.decoded, across.decoded, half, stored)
             _analyse(restored, (top, left, channel), down.original, across.original, half, change)
-            if not _find_change(stored, steps, prior, half, change):
+            if not _find_change(stored, steps, inverse_steps, prior, half, change):
                 continue
             multiply(inverse_down, (1, height), change, (height, SIDE, SIDE), half)
             multiply(half, (SIDE, 1), inverse_across, (height, SIDE, width), pixels)
@@ -141,10 +144,11 @@ def keep_beyond_range(
                         own[channel] += from_bands[channel, band] * excess
 
 
-@lean_kernel
+@inlined_kernel
 def _find_change(
     stored: NDArray[np.float32],
     steps: NDArray[np.float32],
+    inverse_steps: NDArray[np.float32],
     prior: Prior,
     scratch: NDArray[np.float32],
     values: NDArray[np.float32],
@@ -153,7 +157,7 @@ def _find_change(
     one, mean = np.float32(1), values[0]
     zero_slopes, other_slopes, zero_limit, other_limit, bias, _, clipping = prior
     for i in range(_COUNT):
-        step, value, inverse = steps[i], stored[i], one / steps[i]
+        step, value, inverse = steps[i], stored[i], inverse_steps[i]
         count = np.rint(value * inverse)
         sign = min(max(count, -one), one)
         slope = zero_slopes[i] + abs(sign) * (other_slopes[i] - zero_slopes[i])
@@ -175,7 +179,7 @@ def _soft_clip(value: np.float32, limit: np.float32) -> np.float32:
     return np.float32(value * limit / np.sqrt(limit * limit + value * value))
 
 
-@lean_kernel
+@inlined_kernel
 def _analyse(
     field: NDArray[np.float32],
     corner: tuple[int, int, int],

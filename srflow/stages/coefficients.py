@@ -41,7 +41,7 @@ _PRIOR = Prior(
 _NEAREST = Prior(0 * FREQUENCY, 0 * FREQUENCY, *np.array([1, 1, 0, np.inf, 0], np.float32))
 
 #: So many rows are still in the cache when their next channel has its turn.
-_BAND = 2 * WIDEST
+_BAND = 3 * WIDEST
 
 _Channel = tuple[int, Transform, Transform, NDArray[np.float32], Prior]
 
@@ -72,7 +72,7 @@ class ConstrainCoefficients(Stage):
         # A plugin's stage that wraps this one may not ask for whole blocks.
         blocks = np.s_[:, _whole_blocks(tile.rows), _whole_blocks(tile.columns)]
         restored, noisy, image = (tile[name][blocks] for name in self.reads)
-        (_, rows, columns), scratch = image.shape, tile.empty((4, WIDEST**2), np.float32)
+        (_, rows, columns), scratch = image.shape, tile.empty((5, WIDEST**2), np.float32)
         for damage, decoded, target in zip(tile.measures.jpeg, noisy, restored, strict=True):
             if not (damage.quantisation and decoded.size):
                 continue
