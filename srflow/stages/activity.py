@@ -64,7 +64,8 @@ def _weighted_colours(damage: Noise) -> NDArray[np.float64]:
     luma, chroma = (1 + 3 * damage.chroma**2) ** -0.5, damage.chroma**0.5
     # The Laplacian is 4 times the difference from the mean, and a gradient spans 2 pixels.
     weights = np.array([[luma / 4], [chroma / 2], [chroma / 2]])
-    return colour_matrices(damage)[0] * weights / (3 * (damage.contrast or damage.level))
+    unit = 3 * (damage.contrast or damage.level)  # Nine squares are summed.
+    return np.asarray(colour_matrices(damage)[0] * weights / unit)
 
 
 @functools.lru_cache(maxsize=64)
