@@ -123,15 +123,13 @@ class PlaneProbe:
             return None
         bands, grade = self._tiles.bands, grade_of(coarseness)
         luma, chroma = jpeg_levels(coarseness, halved=storage != "full")
-        tables = self._quantisation(storage, step)
         return Noise(
             self._band,
             self._reader.rgb,
             level=luma * step,
             chroma=0.0 if storage == "none" else chroma / luma,
             offset=float(np.fmin.reduce(self._tiles.luma, axis=None)),
-            quantisation=tables,
-            is_guessed=bool(coarseness) and tables is None,
+            quantisation=self._quantisation(storage, step),
             grade=grade,
             contrast=self.contrast() if grade == "jpeg-fine" else 0.0,
             extremes=(

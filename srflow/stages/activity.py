@@ -61,8 +61,7 @@ class DamageActivity(Stage):
 
 def _weighted_colours(damage: Noise) -> NDArray[np.float64]:
     """Return the matrix for `measure_colour_activity`. Its weights suit the validation images."""
-    luma = 1 if damage.is_guessed else (1 + 3 * damage.chroma**2) ** -0.5
-    chroma = damage.chroma**0.5
+    luma, chroma = (1 + damage.chroma**2 / 4) ** -0.5, damage.chroma**0.5
     # The Laplacian is 4 times the difference from the mean, and a gradient spans 2 pixels.
     weights = np.array([[luma / 4], [chroma / 2], [chroma / 2]])
     unit = 3 * (damage.contrast or damage.level)  # Nine squares are summed.

@@ -36,8 +36,6 @@ class Noise:
         For a fine JPEG, the distance from dark to light, against which a patch counts as flat.
     extremes : (float, float)
         The least and the greatest value seen in a JPEG, at which its decoder may have clipped it.
-    is_guessed : bool
-        Whether it is compressed by unknown steps, as WebP is, so that `level` may be far too low.
     """
 
     band: int
@@ -51,7 +49,6 @@ class Noise:
     grade: str = "jpeg"
     contrast: float = 0.0
     extremes: tuple[float, float] = (-math.inf, math.inf)
-    is_guessed: bool = False
 
 
 @dataclass(frozen=True)

@@ -116,7 +116,7 @@ def test_a_restorers_activity_weighs_luma_and_chroma_by_their_damage(rng, height
     planes = np.tensordot(YCBCR, image[:3], 1)
     gradients = np.square(np.gradient(planes[1:], axis=(1, 2))).sum(axis=(0, 1))
     chroma = uniform_filter(gradients, 3)[2:-2, 2:-2]
-    expected = reference.activity(planes[:1])[0] / 13 + 2 * chroma
+    expected = reference.activity(planes[:1])[0] / 2 + 2 * chroma
     np.testing.assert_allclose(colour, expected / 3**2, rtol=1e-3)
     np.testing.assert_allclose(extra, reference.activity(image[3:])[0] / 0.5**2, rtol=1e-3)
 
