@@ -71,7 +71,8 @@ def test_stalled_copies_give_no_output_until_they_resume(start):
     Path("in/cut.png").write_bytes(data[:600])
     Path("in/empty.png").touch()
     daemon.wait_for("failed").wait_for("waiting")
-    assert tree("in-upscaled") == []
+    # A worker removes its hidden folder only after it has reported.
+    daemon.until(lambda: not any(Path("in-upscaled").glob("*")))
     assert {each["path"]: each["state"] for each in status()["files"]} == {
         "cut.png": "failed",
         "empty.png": "waiting",
