@@ -144,9 +144,10 @@ def list_above(
     count = np.uint64(0)
     for row in range(planes * rows):
         starts[row] = count
-        whole = simd.flat_view(activity, (row // rows, row % rows), width)
+        plane, y = divmod(row, rows)
         for left in range(0, width, _RUN):
-            values, is_active = simd.flat_view(whole, left, min(_RUN, width - left)), False
+            values = simd.flat_view(activity, (plane, y, left), min(_RUN, width - left))
+            is_active = False
             for x in range(len(values)):  # This loop is vectorised, and spares most of the chroma.
                 is_active |= values[x] > threshold
             if not is_active:

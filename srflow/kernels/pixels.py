@@ -70,7 +70,7 @@ class Merging(NamedTuple):
         Multiplies each further group, which goes to the next plane.
     top, left : int
         Where the image starts inside the first pixel of the detail.
-    unpacked : (3, stripe + 3 * MAX_MODEL_SCALE,) float32
+    unpacked : (3, stripe + 3 * MAX_MODEL_SCALE) float32
         Scratch space.
     """
 
@@ -126,10 +126,11 @@ def add_detail(row: NDArray[Any], y: int, x: int, width: int, merging: Merging) 
         if group == colours - 1:
             _add_to_colours(unpacked, colours, skipped, width, mixing, row)
         elif group >= colours:
-            values = simd.flat_view(values, skipped, width)
-            target = simd.flat_view(row, (group + (3 - colours if colours else 0),), width)
+            plane = group - colours + 3 if colours else group
+            own = simd.flat_view(values, skipped, width)
+            target = simd.flat_view(row, (plane,), width)
             for i in range(width):
-                target[i] += gain * values[i]
+                target[i] += gain * own[i]
 
 
 @lean_kernel

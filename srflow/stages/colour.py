@@ -119,11 +119,5 @@ class ColourMerge(Stage):
             gain=row.dtype.type(1 / self.gain),
             top=tile.rows.start % scale,
             left=tile.columns.start % scale,
-            unpacked=tile.empty(
-                (
-                    3,
-                    row.shape[1] + 3 * MAX_MODEL_SCALE,
-                ),
-                np.float32,
-            ),
+            unpacked=tile.empty((3, row.shape[1] + 3 * MAX_MODEL_SCALE), np.float32),
         )
