@@ -27,6 +27,7 @@ from srflow.kernels.vectors import (
     INT8,
     INT16,
     INT32,
+    QUARTET,
     Argument,
     Vector,
     as_integers,
@@ -40,9 +41,10 @@ from srflow.kernels.vectors import (
     multiply_pairs,
     operation,
     piece_count,
+    quartet,
     reduce_pairs,
     repeat,
-    zip_lanes,
+    zip_quartets,
 )
 from srflow.kernels.vectors import LANES as LANES
 
@@ -176,10 +178,11 @@ def interleave(_: Any, vector: Any) -> Any:
         half = len(registers) // 2
         for _ in range(half.bit_length()):
             pairs = zip(registers[:half], registers[half:], strict=True)
-            registers = [each for pair in pairs for each in zip_lanes(builder, *pair)]
-        return registers
+            registers = [each for pair in pairs for each in zip_quartets(builder, *pair)]
+        firsts = range(0, vector.lanes, QUARTET)
+        return [quartet(builder, register, first) for first in firsts for register in registers]
 
-    return operation(vector, (vector,), emit)
+    return operation(Vector(vector.dtype, vector.width, QUARTET), (vector,), emit)
 
 
 @literal_intrinsic

@@ -15,6 +15,9 @@ _FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.C
 #: Floats in a register. Where registers hold four, LLVM uses them in pairs.
 LANES = 16 if "+avx512f" in _FEATURES else 8
 
+#: Moving a lane to another group of this many is slow.
+QUARTET = 4
+
 # x86 multiplies and adds pairs of bytes in one step, which LLVM finds only if the sum saturates.
 # No sum is ever that large, so other processors leave the clipping out and get the same bits.
 _SATURATES_PAIRS = "+ssse3" in _FEATURES
@@ -119,11 +122,16 @@ def repeat(builder: Any, register: Any, lanes: int) -> Any:
     return _shuffle(builder, register, register, [i % register.type.count for i in range(lanes)])
 
 
-def zip_lanes(builder: Any, first: Any, second: Any) -> list[Any]:
-    """Return two registers that take their lanes from these two in turn."""
+def zip_quartets(builder: Any, first: Any, second: Any) -> list[Any]:
+    """Return two registers whose quartets take their lanes from those of these two in turn."""
     lanes = first.type.count
-    order = [i // 2 + i % 2 * lanes for i in range(2 * lanes)]
-    return [_shuffle(builder, first, second, half) for half in (order[:lanes], order[lanes:])]
+    order = [i // QUARTET * QUARTET + i % QUARTET // 2 + i % 2 * lanes for i in range(lanes)]
+    return [_shuffle(builder, first, second, [i + half for i in order]) for half in (0, 2)]
+
+
+def quartet(builder: Any, register: Any, first: int) -> Any:
+    """Return the quartet that starts at a lane."""
+    return _shuffle(builder, register, register, list(range(first, first + QUARTET)))
 
 
 def fused_multiply_add(builder: Any, left: Any, right: Any, total: Any) -> Any:
@@ -199,14 +207,14 @@ def reduce_pairs(
 ) -> Any:
     """Combine each even term with the odd one after it, until every `width` terms are one.
 
-    Moving a lane to another group of four is slow, so the terms stay out of order until the end.
+    The terms stay in their quartets, and so out of order, until the end.
     """
     terms = list(range(registers[0].type.count))  # Which one each lane of a register holds.
     while width > 1:
         lanes, width = len(terms), width // 2
         terms += [term + lanes for term in terms] if len(registers) > 1 else []
         evens = [lane for lane, term in enumerate(terms) if term % 2 == 0]
-        evens.sort(key=lambda lane: lane % lanes // 4)
+        evens.sort(key=lambda lane: lane % lanes // QUARTET)
         odds = [terms.index(terms[lane] + 1) for lane in evens]
         registers = [
             combine(_shuffle(builder, a, b, evens), _shuffle(builder, a, b, odds))
