@@ -206,7 +206,7 @@ RECIPES = {
         refits={
             "jpeg": Refit("jpeg", "jpeg-coarse", patches=80_000_000, lr_scale=0.4),
             "jpeg-fine": Refit(
-                "jpeg-fine", "jpeg-fine-any-chroma", 300_000_000, 0.6, threshold=0.025
+                "jpeg-fine", "jpeg-fine-any-chroma", 300_000_000, 0.6, threshold=0.045
             ),
             "noise": Refit("noise"),
         },

@@ -39,6 +39,11 @@ class Quantisation:
     subsampling: tuple[int, int] = (1, 1)
     unit: float = 1.0
 
+    @property
+    def mean_luma_step(self) -> float:
+        """The mean of the luma's steps."""
+        return sum(self.luma) / len(self.luma)
+
     def transposed(self) -> "Quantisation":
         """Return that of the image with its rows and columns swapped."""
         luma, chroma = (

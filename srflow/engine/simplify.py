@@ -12,6 +12,7 @@ from srflow.stages import (
     Quantise,
     Resample,
     Selection,
+    SmoothSkipped,
     Stage,
 )
 from srflow.stages.sparse import SparseLayer
@@ -59,7 +60,8 @@ def fused(stages: Sequence[Stage]) -> list[Stage]:
 
 def _can_refine_in_place(before: Stage, layer: SparseLayer) -> bool:
     """Tell whether the field that a layer refines is a new array that no other stage reads."""
-    return type(before) in (Convolution, SparseLayer) and before.writes == layer.writes
+    is_fresh = type(before) in (Convolution, SmoothSkipped, SparseLayer)
+    return is_fresh and before.writes == layer.writes
 
 
 def _is_closed(run: Sequence[Stage], later: Sequence[Stage]) -> bool:

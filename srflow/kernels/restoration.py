@@ -12,6 +12,9 @@ from srflow.kernels.pixels import matrix_row
 #: Y, Cb and Cr, then the noise level of Y, and that of Cb and Cr.
 CHANNELS = 5
 
+#: The width of the narrowest vector that holds them.
+PIXEL = 8
+
 _LEAST_VARIANCE = 0.04
 _LIMIT = 1e9  # In noise levels. It keeps the sums of a far outlier finite.
 
@@ -57,6 +60,42 @@ def interleave(
 def _weighted(red: Any, green: Any, blue: Any, r: Any, g: Any, b: Any) -> np.float32:
     value = np.float32(red * r + green * g + blue * b)
     return min(max(value, np.float32(-_LIMIT)), np.float32(_LIMIT))
+
+
+@lean_kernel
+def smooth_flat(
+    noisy: NDArray[np.float32],
+    activity: NDArray[np.float32],
+    threshold: np.float32,
+    share: np.float32,
+    limits: NDArray[np.float32],
+    scratch: NDArray[np.float32],
+    smooth: NDArray[np.float32],
+) -> None:
+    """Set ``smooth = noisy + clip(share * (mean of 4 neighbours - noisy), -limit, limit)``.
+
+    Parameters
+    ----------
+    noisy : (rows + 2, columns + 2, 5) float32, with contiguous rows
+    activity : (rows, columns) float32, with contiguous rows
+    threshold, share : float32
+    limits : (2, PIXEL) float32
+        For each channel: up to that `threshold` of `activity`, and above it.
+    scratch : (5 * columns + PIXEL,) float32
+    smooth : (rows, columns, 5) float32, with contiguous rows
+    """
+    rows, columns = activity.shape
+    for y in range(rows):
+        activities = simd.flat_view(activity, (y,), 0)
+        for x in range(columns):  # Each store overwrites the excess of the one before.
+            own = simd.load(limits, 0, PIXEL * (activities[x] > threshold), PIXEL)
+            simd.store(scratch, 0, x * CHANNELS, own)
+        above, below = simd.flat_view(noisy, (y, 1), 0), simd.flat_view(noisy, (y + 2, 1), 0)
+        left, right = simd.flat_view(noisy, (y + 1,), 0), simd.flat_view(noisy, (y + 1, 2), 0)
+        middle, target = simd.flat_view(noisy, (y + 1, 1), 0), simd.flat_view(smooth, (y,), 0)
+        for i in range(columns * CHANNELS):
+            mean = np.float32(0.25) * ((above[i] + below[i]) + (left[i] + right[i]))
+            target[i] = middle[i] + min(max(share * (mean - middle[i]), -scratch[i]), scratch[i])
 
 
 @lean_kernel

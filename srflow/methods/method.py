@@ -27,6 +27,7 @@ from srflow.stages import (
     Projection,
     Selection,
     Selector,
+    SmoothSkipped,
     Stage,
     StartRestoring,
 )
@@ -172,7 +173,10 @@ class Method:
         `kind` is ``"noise"``, or for a JPEG ``"jpeg-fine"``, ``"jpeg"`` or ``"jpeg-heavy"``.
         """
         constraint = [] if kind == "noise" else [ConstrainCoefficients(least_luma_step=_FINE_STEP)]
-        return [StartRestoring(), *self.layer_stages(self.shipped(1), kind), *constraint]
+        first, *others = self.layer_stages(self.shipped(1), kind)
+        threshold = first.threshold if isinstance(first, Features) else 0
+        start = SmoothSkipped(threshold) if threshold else StartRestoring()
+        return [start, first, *others, *constraint]
 
     def layer_stages(self, model: Model, source_kind: str) -> list[Stage]:
         """Return the `stages` of a model's layers for a kind of source, built once and kept."""

@@ -6,7 +6,8 @@ field          shape                               dtype    written by
 ``pixels``     (bands, rows, columns)              input's  the tiler
 ``image``      (bands, rows, columns)              float    `ToFloat`, then `ColourMerge`
 ``noisy``      (groups, rows, columns, 5)          float32  `DescribeDamage`
-``restored``   (groups, rows, columns, 5)          float32  `StartRestoring`, `Projection`, then
+``restored``   (groups, rows, columns, 5)          float32  `StartRestoring` or
+                                                            `SmoothSkipped`, `Projection`, then
                                                             `ConstrainCoefficients`
 ``damage``     (bands, rows, columns)              float    `ExtractDamage`
 ``luma``       (planes, rows, columns)             float    `ColourSplit`
@@ -33,7 +34,13 @@ from srflow.stages.flats import KeepFlat
 from srflow.stages.holes import FillHoles, RestoreHoles
 from srflow.stages.projection import Projection, Regression
 from srflow.stages.resample import Bicubic, Resample
-from srflow.stages.restoration import AddDamage, DescribeDamage, ExtractDamage, StartRestoring
+from srflow.stages.restoration import (
+    AddDamage,
+    DescribeDamage,
+    ExtractDamage,
+    SmoothSkipped,
+    StartRestoring,
+)
 from srflow.stages.selection import Selection, Selector
 
 __all__ = [
@@ -64,6 +71,7 @@ __all__ = [
     "RevealColour",
     "Selection",
     "Selector",
+    "SmoothSkipped",
     "Stage",
     "StartRestoring",
     "Tile",

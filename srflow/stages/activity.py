@@ -17,6 +17,9 @@ from srflow.stages.base import Stage, Tile, with_contiguous_rows
 from srflow.stages.measures import Noise
 from srflow.stages.restoration import bands_of, colour_matrices
 
+#: The mean step of the luma at quality 90. Finer steps leave less to restore.
+_FULL_STEP = 11.5
+
 
 class Activity(Stage):
     """Measure the mean square, over each patch, of the pixels less the mean of their 4 neighbours.
@@ -62,6 +65,8 @@ class DamageActivity(Stage):
 def _weighted_colours(damage: Noise) -> NDArray[np.float64]:
     """Return the matrix for `measure_colour_activity`. Its weights suit the validation images."""
     luma, chroma = (1 + damage.chroma**2 / 4) ** -0.5, damage.chroma**0.5
+    if damage.quantisation:
+        luma *= min(damage.quantisation.mean_luma_step / _FULL_STEP, 1)
     # The Laplacian is 4 times the difference from the mean, and a gradient spans 2 pixels.
     weights = np.array([[luma / 4], [chroma / 2], [chroma / 2]])
     unit = 3 * (damage.contrast or damage.level)  # Nine squares are summed.

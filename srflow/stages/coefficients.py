@@ -84,7 +84,7 @@ class ConstrainCoefficients(Stage):
                 stored[...] = decoded
                 for _ in range(self.unclipping):
                     _unclip(image, damage, channels, decoded, stored, scratch)
-            if sum(damage.quantisation.luma) / SIDE**2 < self.least_luma_step:
+            if damage.quantisation.mean_luma_step < self.least_luma_step:
                 channels = channels[1:]
             for top, arguments in itertools.product(range(0, rows, _BAND), channels):
                 band = slice(top, top + _BAND)

@@ -6,7 +6,14 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from srflow.kernels.restoration import CHANNELS, add_multiple, interleave, removed
+from srflow.kernels.restoration import (
+    CHANNELS,
+    PIXEL,
+    add_multiple,
+    interleave,
+    removed,
+    smooth_flat,
+)
 from srflow.stages.base import Stage, Tile, with_contiguous_rows
 from srflow.stages.colour import YCBCR, YCBCR_TO_RGB
 from srflow.stages.measures import Noise
@@ -15,6 +22,10 @@ from srflow.stages.measures import Noise
 DamageKind = Literal["jpeg", "noise"]
 
 _OF_GREY = np.diag([1.0, 0, 0])
+
+#: For `smooth_flat`, fitted on the validation images. The luma moves by half a noise level at most.
+_SHARE = np.float32(0.8)
+_LIMITS = np.pad([[0.5, np.inf, np.inf]], ((0, 1), (0, PIXEL - 3))).astype(np.float32)
 
 
 class DescribeDamage(Stage):
@@ -50,6 +61,37 @@ class StartRestoring(Stage):
     def __call__(self, tile: Tile) -> NDArray[Any]:
         """Return ``(groups, rows, columns, 5)``, without a copy."""
         return tile["noisy"]
+
+
+class SmoothSkipped(Stage):
+    """Start like `StartRestoring`, but smooth the pixels whose patches a restorer will skip.
+
+    That does much of what a regressor would do to them, and costs little more than a copy.
+
+    Parameters
+    ----------
+    threshold : float
+        The `Layer.threshold` of the restorer's first layer.
+    """
+
+    reads = {"noisy": 1, "activity": 0}
+    writes = "restored"
+
+    def __init__(self, threshold: float) -> None:
+        self.threshold = threshold
+
+    def __call__(self, tile: Tile) -> NDArray[np.float32]:
+        """Return ``(groups, rows, columns, 5)``."""
+        activity = with_contiguous_rows(tile["activity"], np.float32)
+        groups, rows, columns = activity.shape
+        # The spare pixel of a `Projection.canvas`, so that the layer can work in this memory.
+        memory = tile.empty((groups, rows, columns + 1, CHANNELS), np.float32)
+        memory[:, :, -1] = 0
+        scratch = tile.empty((columns * CHANNELS + PIXEL,), np.float32)
+        threshold, smooth = np.float32(self.threshold**2), memory[:, :, :-1]
+        for noisy, own, target in zip(tile["noisy"], activity, smooth, strict=True):
+            smooth_flat(noisy, own, threshold, _SHARE, _LIMITS, scratch, target)
+        return smooth
 
 
 class ExtractDamage(Stage):

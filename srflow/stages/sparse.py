@@ -40,7 +40,7 @@ class SparseLayer(Stage):
     ----------
     features, selection, projection : Features, Selection, Projection
     in_place : bool
-        Whether to add to the memory of the field that it refines, which a layer must have made.
+        Whether to add to the memory of the field that it refines, which nothing else may read.
     """
 
     def __init__(

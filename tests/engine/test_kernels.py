@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.ndimage import uniform_filter
+from scipy.ndimage import laplace, uniform_filter
 
 from engine import reference
 from srflow import FilterBank, PluginError, Tile, stages
+from srflow.common.raster import Quantisation
 from srflow.engine.pipeline import Pipeline
 from srflow.engine.planes import apply, resize
 from srflow.kernels.filling import UNKNOWN, favour_opaque, fill
@@ -119,6 +120,28 @@ def test_a_restorers_activity_weighs_luma_and_chroma_by_their_damage(rng, height
     expected = reference.activity(planes[:1])[0] / 2 + 2 * chroma
     np.testing.assert_allclose(colour, expected / 3**2, rtol=1e-3)
     np.testing.assert_allclose(extra, reference.activity(image[3:])[0] / 0.5**2, rtol=1e-3)
+
+
+def test_finely_quantised_luma_counts_for_less(rng):
+    def activity(step):
+        damage = Noise(0, False, 1.0, quantisation=Quantisation((step,) * 64))
+        tile = Tile({"image": image}, range(4), range(4), measures=Measures(jpeg=(damage,)))
+        return stages.DamageActivity()(tile)
+
+    image = normal(rng, 1, 8, 8)
+    np.testing.assert_allclose(4 * activity(3), activity(6), rtol=1e-3)
+    np.testing.assert_allclose(activity(20), reference.activity(image), rtol=1e-3)
+
+
+@given(seeds, sides, sides)
+def test_skipped_pixels_are_smoothed_and_their_luma_only_a_little(rng, height, width):
+    noisy, activity = normal(rng, 2, height + 2, width + 2, 5), rng.random((2, height, width), "f4")
+    tile = Tile({"noisy": noisy, "activity": activity}, range(height), range(width))
+    middle = noisy[:, 1:-1, 1:-1]
+    change = 0.8 * laplace(noisy, axes=(1, 2))[:, 1:-1, 1:-1] / 4
+    limits = np.array([0.5, np.inf, np.inf, 0, 0])
+    expected = middle + change.clip(-limits, limits) * (activity <= 0.25)[..., None]
+    np.testing.assert_allclose(stages.SmoothSkipped(0.5)(tile), expected, atol=1e-5)
 
 
 @given(seeds, sides, sides, st.sampled_from([0, 1.1, 99]), st.booleans())
