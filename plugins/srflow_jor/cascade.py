@@ -38,6 +38,7 @@ class Cascade(FastJor):
 
     name = "cascade"
     colours = _primaries(saturation=2)
+    jpeg_colours = srflow.Method.jpeg_colours
 
     def enlarge(self, model: srflow.Model, given: srflow.PassInput) -> Sequence[srflow.Stage]:
         """Saturate artwork less, or the edges between its strong colours would fray."""

@@ -96,6 +96,8 @@ class Method:
         False only for interpolation, which adds no detail.
     colours : (3, 3) nested tuple of float
         The `Model.colours` of the models that it trains.
+    jpeg_colours : (3, 3) nested tuple of float
+        Takes the place of a model's colours in a restored JPEG.
     threshold : float
         The `Layer.threshold` of the layers that it trains, unless `train` sets one.
     """
@@ -106,6 +108,7 @@ class Method:
     needs_range: bool = False
     needs_model: bool = True
     colours: Colours = as_colours(YCBCR * [[1], [2], [2]])  # Doubling chroma skips less of it.
+    jpeg_colours: Colours = as_colours(YCBCR)  # Nearly all of a JPEG's chroma is then skipped.
     threshold: float = 0.008
 
     def train(self, data: TrainingSet) -> Sequence[Layer]:
@@ -154,8 +157,7 @@ class Method:
 
         Override this to mix colours, interpolate or add the detail in a way of your own.
         """
-        # In plain Y, Cb and Cr, nearly all of a JPEG's chroma is skipped.
-        colours = as_colours(YCBCR) if model.colours and given.compressed else model.colours
+        colours = self.jpeg_colours if model.colours and given.compressed else model.colours
         mixing: dict[str, Any] = {"rgb": given.rgb, "gain": given.gain, "colours": colours}
         return [
             ColourSplit(opaque=given.opaque, **mixing),
