@@ -63,8 +63,8 @@ class StartRestoring(Stage):
         return tile["noisy"]
 
 
-class SmoothSkipped(Stage):
-    """Start like `StartRestoring`, but smooth the pixels whose patches a restorer will skip.
+class SmoothSkipped(StartRestoring):
+    """Take the noisy image as the first estimate, but smooth it where the restorer will skip.
 
     That does much of what a regressor would do to them, and costs little more than a copy.
 
@@ -75,7 +75,6 @@ class SmoothSkipped(Stage):
     """
 
     reads = {"noisy": 1, "activity": 0}
-    writes = "restored"
 
     def __init__(self, threshold: float) -> None:
         self.threshold = threshold
