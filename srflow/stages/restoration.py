@@ -66,7 +66,7 @@ class StartRestoring(Stage):
 class SmoothSkipped(StartRestoring):
     """Take the noisy image as the first estimate, but smooth it where the restorer will skip.
 
-    That does much of what a regressor would do to them, and costs little more than a copy.
+    That does much of what a regressor would do there, and costs little more than a copy.
 
     Parameters
     ----------
